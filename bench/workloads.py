@@ -1,0 +1,95 @@
+"""The benchmark's inputs: 8-bit gray PGM images and .npy arrays.
+
+Everything is seeded, so one build of NumPy and OpenCV always gives the same bytes.
+"""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.random import Generator, default_rng
+from numpy.typing import NDArray
+
+U8 = NDArray[np.uint8]
+F32 = NDArray[np.float32]
+
+PHOTOS = Path(__file__).resolve().parent.parent / "samples" / "photos"
+NAMES = 3 * ["astronaut.png", "brick.png", "camera.png", "chelsea.png", "coffee.png", "coins.png", "rocket.jpg"]
+NAMES += ["gravel.png"]  # drawn less often: it is far denser in features than an ordinary photo
+TILE, FADE = 240, 16
+HOMOGRAPHY = np.array([[0.92, -0.12, 110.0], [0.09, 0.97, -45.0], [-4e-5, 3e-5, 1.0]])
+
+
+def photo(name: str) -> U8:
+    return cv2.cvtColor(cv2.imread(str(PHOTOS / name)), cv2.COLOR_BGR2GRAY)
+
+
+def mosaic(width: int, height: int, seed: int) -> U8:
+    """Randomly rotated, scaled and flipped crops, cross-faded so that seams add few features."""
+    rng = default_rng(seed)
+    photos = [photo(name) for name in NAMES]
+    side = TILE + FADE
+    ramp = np.minimum(1, np.minimum(np.arange(side) + 0.5, np.arange(side)[::-1] + 0.5) / FADE)
+    weight = np.outer(ramp, ramp).astype(np.float32)
+    out = np.zeros((height + 2 * side, width + 2 * side), np.float32)
+    for y in range(0, height + FADE, TILE):
+        for x in range(0, width + FADE, TILE):
+            src = photos[rng.integers(len(photos))]
+            warp = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), rng.uniform(0.55, 1.1))
+            warp[:, 0] *= rng.choice([-1, 1])
+            warp[:, 2] = rng.uniform(0.35, 0.65, 2) * src.shape[::-1] - warp[:, :2] @ [side / 2, side / 2]
+            flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+            crop = cv2.warpAffine(src, warp, (side, side), flags=flags, borderMode=cv2.BORDER_REFLECT)
+            out[y : y + side, x : x + side] += weight * crop
+    return to_u8(out[FADE : FADE + height, FADE : FADE + width])
+
+
+def to_u8(values: NDArray[np.floating]) -> U8:
+    return np.rint(values).clip(0, 255).astype(np.uint8)
+
+
+def noisy(values: U8, sigma: float, rng: Generator) -> U8:
+    return to_u8(values + sigma * rng.standard_normal(values.shape, np.float32))
+
+
+def unit(rows: F32) -> F32:
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+def sift_pair(pool: U8, n: int, rng: Generator) -> tuple[U8, U8]:
+    """(query, train): real descriptors, then blends of two; half the queries are noisy train rows."""
+    rows = pool[rng.permutation(len(pool))[: 2 * n]]
+    a, b = rng.integers(len(pool), size=(2, 2 * n - len(rows)))
+    share = rng.uniform(0.3, 0.7, (len(a), 1)).astype(np.float32)
+    rows = rng.permutation(np.vstack([rows, to_u8(512 * unit(share * pool[a] + (1 - share) * pool[b]))]))
+    query, train = rows[:n], rows[n:]
+    query[::2] = noisy(train[rng.permutation(n)[: len(query[::2])]], 8, rng)
+    return query, train
+
+
+def correspondences(inlier_percent: int, rng: Generator) -> F32:
+    """2000 rows of (x, y, x', y', is_inlier) in a 1920x1080 frame; inliers have 0.5 px of noise."""
+    src, dst = rng.uniform(0, [1920, 1080], (2, 2000, 2))
+    inlier = rng.permutation(2000) < 20 * inlier_percent
+    mapped = cv2.perspectiveTransform(src[None], HOMOGRAPHY)[0] + rng.normal(0, 0.5, src.shape)
+    return np.column_stack([src, np.where(inlier[:, None], mapped, dst), inlier]).astype(np.float32)
+
+
+def write(out: Path) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    images = {f"scene_{w}x{h}": mosaic(w, h, seed) for seed, (w, h) in enumerate([(1920, 1080), (3840, 2160)])}
+    images["scene_640x480"] = mosaic(640, 480, 6)
+    warped = cv2.warpPerspective(images["scene_1920x1080"], HOMOGRAPHY, (1920, 1080), flags=cv2.INTER_CUBIC)
+    images["warped_1920x1080"] = noisy(warped, 1, default_rng(13))
+    for name, image in images.items():
+        cv2.imwrite(str(out / f"{name}.pgm"), image)
+
+    rng = default_rng(11)
+    pool = to_u8(cv2.SIFT_create().detectAndCompute(images["scene_3840x2160"], None)[1])
+    for thousands in (2, 8, 35, 200):
+        for side, rows in zip(("query", "train"), sift_pair(pool, 1000 * thousands, rng), strict=True):
+            np.save(out / f"sift_{thousands}k_{side}.npy", rows)
+
+    rng = default_rng(12)
+    for percent in (50, 15):
+        np.save(out / f"homography_{percent}.npy", correspondences(percent, rng))

@@ -1,0 +1,83 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use lanner::{Color, Features, Keypoint, SiftOptions, imread, sift};
+use ndarray::{Array1, Array2, ArrayView2, arr0};
+use ndarray_npy::NpzWriter;
+use serde_json::json;
+
+use crate::draw;
+use crate::flags::{Common, FeatureFlags, with_progress};
+use crate::output::{FORMAT_VERSION, check_spares_inputs, print, write_file};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The image.
+    image: PathBuf,
+    /// Save the keypoints and descriptors as a NumPy archive.
+    #[arg(short, long, value_name = "FILE.npz")]
+    output: Option<PathBuf>,
+    /// An image of the same size; features where it is black are dropped.
+    #[arg(long, value_name = "IMAGE")]
+    mask: Option<PathBuf>,
+    #[command(flatten)]
+    common: Common,
+    #[command(flatten)]
+    features: FeatureFlags,
+}
+
+pub fn run(Arguments { image: path, output, mask, common, features: flags }: &Arguments) -> Result<bool> {
+    let inputs: Vec<&Path> = [Some(&**path), mask.as_deref()].into_iter().flatten().collect();
+    check_spares_inputs(output.as_deref(), &inputs)?;
+    check_spares_inputs(common.draw.as_deref(), &inputs)?;
+    let image = imread(path, Color::Gray)?;
+    let mask = mask.as_ref().map(|mask| imread(mask, Color::Gray)).transpose()?;
+    let options = SiftOptions { mask: mask.as_ref().map(Into::into), ..flags.options() };
+    let device = common.open_device()?;
+    let features = with_progress(&device, |device| sift(device, &image, &options))?;
+
+    let keypoints = features.keypoints()?;
+    if let Some(output) = output {
+        save(output, &features)?;
+    }
+    if let Some(picture) = &common.draw {
+        draw::keypoints(picture, path, options.white_level, keypoints)?;
+    }
+    if common.json {
+        let column = |value: fn(&Keypoint) -> f32| keypoints.iter().map(value).collect::<Vec<_>>();
+        print(json!({
+            "format_version": FORMAT_VERSION,
+            "device": device.name(),
+            "width": image.view().width(),
+            "height": image.view().height(),
+            "features": features.len(),
+            "points": keypoints.iter().map(|keypoint| [keypoint.x, keypoint.y]).collect::<Vec<_>>(),
+            "sizes": column(|keypoint| keypoint.size),
+            "angles": column(|keypoint| keypoint.angle),
+            "responses": column(|keypoint| keypoint.response),
+        }))?;
+    } else {
+        print(format_args!("device    {}\nfeatures  {}", device.name(), features.len()))?;
+    }
+    Ok(!features.is_empty())
+}
+
+fn save(path: &Path, features: &Features) -> Result<()> {
+    let (keypoints, descriptors) = (features.keypoints()?, features.descriptors());
+    let column = |value: fn(&Keypoint) -> f32| Array1::from_iter(keypoints.iter().map(value));
+    write_file(path, |file| {
+        let mut archive = NpzWriter::new(file);
+        archive.add_array("format_version", &arr0(FORMAT_VERSION))?;
+        archive.add_array(
+            "points",
+            &Array2::from(keypoints.iter().map(|keypoint| [keypoint.x, keypoint.y]).collect::<Vec<_>>()),
+        )?;
+        archive.add_array("sizes", &column(|keypoint| keypoint.size))?;
+        archive.add_array("angles", &column(|keypoint| keypoint.angle))?;
+        archive.add_array("responses", &column(|keypoint| keypoint.response))?;
+        let shape = (keypoints.len(), descriptors.view().width());
+        archive.add_array("descriptors", &ArrayView2::from_shape(shape, descriptors.values::<u8>()?)?)?;
+        archive.finish()?;
+        Ok(())
+    })
+}

@@ -1,0 +1,116 @@
+//! Flags that several subcommands share.
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use lanner::{Device, DeviceOptions, SiftOptions};
+
+#[derive(Args)]
+pub struct Common {
+    /// auto, cpu, cuda[:N] or wgpu[:N].
+    #[arg(long, default_value = "auto")]
+    device: String,
+    /// The most memory to use on the device, such as 256MB.
+    #[arg(long, value_name = "SIZE", value_parser = lanner::parse_bytes)]
+    memory_limit: Option<usize>,
+    /// CPU threads to use [default: all].
+    #[arg(long, value_name = "N")]
+    threads: Option<usize>,
+    /// Print the result as JSON.
+    #[arg(long)]
+    pub json: bool,
+    /// Draw the result into an image file.
+    #[arg(long, value_name = "OUT.png")]
+    pub draw: Option<PathBuf>,
+}
+
+impl Common {
+    pub fn open_device(&self) -> Result<Device> {
+        Ok(Device::with_options(
+            &self.device,
+            &DeviceOptions { memory_limit: self.memory_limit, threads: self.threads },
+        )?)
+    }
+}
+
+/// Runs one call with a progress bar, which shows on a terminal if the call is slow and is cleared after it.
+pub fn with_progress<T>(device: &Device, call: impl FnOnce(&Device) -> lanner::Result<T>) -> lanner::Result<T> {
+    const STEPS: u64 = 1000;
+    let style = ProgressStyle::with_template("{msg:10} {wide_bar} {percent:>3}% {eta}").expect("the template is valid");
+    let bar = ProgressBar::new(STEPS).with_style(style).with_finish(ProgressFinish::AndClear);
+    call(&device.with_monitor(move |progress| {
+        if bar.elapsed() > Duration::from_millis(250) {
+            bar.set_message(progress.operation);
+            bar.set_position((progress.fraction * STEPS as f64) as u64);
+        }
+        ControlFlow::Continue(())
+    }))
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Detector {
+    Sift,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Feature options")]
+pub struct FeatureFlags {
+    /// The kind of features.
+    #[arg(long, value_enum, default_value = "sift")]
+    features: Detector,
+    /// Keep only the N strongest features of an image.
+    #[arg(long, value_name = "N")]
+    max_features: Option<usize>,
+    /// Use RootSIFT descriptors.
+    #[arg(long)]
+    root: bool,
+    /// Scales searched in each octave.
+    #[arg(long, value_name = "N", default_value_t = SiftOptions::default().layers)]
+    layers: usize,
+    /// The least contrast; lower finds more features.
+    #[arg(long, value_name = "X", default_value_t = SiftOptions::default().contrast_threshold)]
+    contrast_threshold: f32,
+    /// The greatest ratio of curvatures; higher keeps more points on edges.
+    #[arg(long, value_name = "X", default_value_t = SiftOptions::default().edge_threshold)]
+    edge_threshold: f32,
+    /// The blur of each octave's first plane.
+    #[arg(long, value_name = "X", default_value_t = SiftOptions::default().sigma)]
+    sigma: f32,
+    /// The value of white, such as 4095 for 12-bit data [default: 255, 65535 or 1, by the file's depth].
+    #[arg(long, value_name = "X")]
+    white_level: Option<f32>,
+    /// Drop extrema whose refinement does not settle, as OpenCV does.
+    #[arg(long)]
+    drop_unsettled: bool,
+}
+
+impl FeatureFlags {
+    pub fn options(&self) -> SiftOptions<'static> {
+        let &Self {
+            features: Detector::Sift,
+            max_features,
+            root,
+            layers,
+            contrast_threshold,
+            edge_threshold,
+            sigma,
+            white_level,
+            drop_unsettled,
+        } = self;
+        SiftOptions {
+            max_features,
+            mask: None,
+            root,
+            layers,
+            contrast_threshold,
+            edge_threshold,
+            sigma,
+            white_level,
+            keep_unsettled: !drop_unsettled,
+        }
+    }
+}

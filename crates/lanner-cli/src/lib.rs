@@ -1,0 +1,48 @@
+//! The `lanner` command, as a library so that the Python package can install it too.
+
+mod commands {
+    pub mod devices;
+    pub mod features;
+    pub mod matching;
+}
+mod draw;
+mod flags;
+mod output;
+
+use std::ffi::OsString;
+
+use clap::Parser;
+
+/// Finds features, matches and homographies in images, on the GPU and the CPU.
+#[derive(Parser)]
+#[command(
+    name = "lanner",
+    bin_name = "lanner",
+    version,
+    after_help = "Exit status: 0 found, 1 nothing found, 2 error."
+)]
+enum Command {
+    /// Matches two photos and finds the homography from the first to the second.
+    Match(commands::matching::Arguments),
+    /// Detects and describes the features of an image.
+    Features(commands::features::Arguments),
+    /// Lists the devices that work can run on.
+    Devices(commands::devices::Arguments),
+}
+
+/// Runs the command line, whose first item is the program's name, and gives the exit status.
+pub fn run(command_line: impl IntoIterator<Item = OsString>) -> u8 {
+    let found = match Command::try_parse_from(command_line) {
+        Ok(Command::Match(arguments)) => commands::matching::run(&arguments),
+        Ok(Command::Features(arguments)) => commands::features::run(&arguments),
+        Ok(Command::Devices(arguments)) => commands::devices::run(&arguments),
+        Err(usage) => return if usage.print().is_err() || usage.use_stderr() { 2 } else { 0 },
+    };
+    match found {
+        Ok(found) => u8::from(!found),
+        Err(error) => {
+            eprintln!("lanner: {error:#}");
+            2
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Writing results.
+
+use std::fs::{self, File};
+use std::io::{BufWriter, ErrorKind, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+/// Of the JSON and of the `.npz` files.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// Prints to stdout. A reader that stops early, like `head`, is no error.
+pub fn print(text: impl std::fmt::Display) -> Result<()> {
+    match writeln!(std::io::stdout(), "{text}") {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error).context("cannot print the result"),
+        _ => Ok(()),
+    }
+}
+
+/// Refuses an output that would replace an input.
+pub fn check_spares_inputs(output: Option<&Path>, inputs: &[&Path]) -> Result<()> {
+    if let Some(output) = output.and_then(|output| fs::canonicalize(output).ok()) {
+        let is_input = inputs.iter().any(|input| fs::canonicalize(input).is_ok_and(|input| input == output));
+        ensure!(!is_input, "{} is an input, and would be overwritten", output.display());
+    }
+    Ok(())
+}
+
+/// Writes a file whole or not at all.
+pub fn write_file(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) -> Result<()> {
+    let attempt = || {
+        // A link keeps pointing at the new content.
+        let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+        ensure!(path.is_file() || !path.exists(), "it is not a regular file");
+        let folder = path.parent().context("it has no file name")?;
+        let temporary = tempfile::Builder::new().prefix(".lanner").make_in(folder, |path| File::create_new(path))?;
+        if let Ok(existing) = fs::metadata(&path) {
+            temporary.as_file().set_permissions(existing.permissions())?;
+        }
+        let mut writer = BufWriter::new(temporary.as_file());
+        write(&mut writer)?;
+        writer.into_inner().map_err(std::io::IntoInnerError::into_error)?;
+        temporary.persist(path)?;
+        Ok(())
+    };
+    attempt().with_context(|| format!("cannot write {}", path.display()))
+}

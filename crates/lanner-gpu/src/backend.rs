@@ -1,0 +1,103 @@
+//! What an API must provide. Everything else in the runtime is written once, on top of this.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use crate::pace::Rate;
+use crate::{Buffer, Result, Variant};
+
+/// A back end's own allocation or loaded kernel.
+pub type Handle = Box<dyn Any + Send + Sync>;
+
+/// Recovers a back end's type from a handle that it made.
+pub fn downcast<T: 'static>(handle: &Handle) -> &T {
+    handle.downcast_ref().expect("a job checks that its buffers and kernels come from its own device")
+}
+
+/// Fixed facts about an open device.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The memory limit when the caller sets none.
+    pub default_memory: usize,
+    /// The largest single buffer.
+    pub buffer_bytes: usize,
+    /// The most cubes in one launch.
+    pub cubes: u32,
+    /// Multiprocessors, or a typical count where the API does not tell.
+    pub processors: u32,
+}
+
+pub trait Backend: Send + Sync {
+    fn limits(&self) -> Limits;
+    fn allocate(&self, bytes: usize) -> Result<Handle>;
+    fn load(&self, name: &str, variant: &Variant) -> Result<Handle>;
+    fn open_stream(&self) -> Result<Box<dyn Stream>>;
+}
+
+/// An ordered queue of work, used by one call at a time.
+pub trait Stream: Send {
+    /// Queues a copy to the device. `fill(offset, chunk)` writes the bytes from `offset` into staging memory.
+    fn upload(&mut self, target: &Buffer, fill: &mut dyn FnMut(usize, &mut [u8])) -> Result<()>;
+    /// Queues launches.
+    fn submit(&mut self, launches: &[Launch]) -> Result<()>;
+    /// Waits for all queued work, and copies the start of each buffer into its slice.
+    fn finish(&mut self, reads: &mut [(&Buffer, &mut [u8])]) -> Result<()>;
+}
+
+/// A kernel loaded on a device.
+pub struct Program {
+    pub handle: Handle,
+    pub writes: Vec<bool>,
+    pub rate: Rate,
+}
+
+/// One launch of a one-dimensional grid.
+#[derive(Clone)]
+pub struct Launch {
+    pub program: Arc<Program>,
+    pub cubes: u32,
+    pub buffers: Vec<Buffer>,
+    /// CubeCL's argument block; word 0 is the index of the first cube.
+    pub words: Vec<u32>,
+}
+
+impl Launch {
+    /// Whether the two launches must keep their order: they share bytes that one of them writes.
+    pub fn conflicts_with(&self, other: &Self) -> bool {
+        self.buffers.iter().zip(&self.program.writes).any(|(mine, &i_write)| {
+            let mut theirs = other.buffers.iter().zip(&other.program.writes);
+            theirs.any(|(theirs, &they_write)| (i_write || they_write) && mine.overlaps(theirs))
+        })
+    }
+}
+
+/// A part of one read that passes through staging memory.
+pub struct Piece {
+    /// Index of the read.
+    pub read: usize,
+    /// Offset in the read's buffer and slice.
+    pub offset: usize,
+    pub bytes: usize,
+    /// Offset in the staging memory.
+    pub staged_at: usize,
+}
+
+/// Cuts reads into loads that each fit `capacity` bytes of staging, so that small reads share one wait.
+pub fn staging_loads(reads: &[(&Buffer, &mut [u8])], capacity: usize) -> Vec<Vec<Piece>> {
+    let mut loads: Vec<Vec<Piece>> = Vec::new();
+    let mut used = capacity;
+    for (read, (_, target)) in reads.iter().enumerate() {
+        let mut offset = 0;
+        while offset < target.len() {
+            if used == capacity {
+                loads.push(Vec::new());
+                used = 0;
+            }
+            let bytes = (target.len() - offset).min(capacity - used);
+            loads.last_mut().expect("a load was just started").push(Piece { read, offset, bytes, staged_at: used });
+            offset += bytes;
+            used += bytes.next_multiple_of(16);
+        }
+    }
+    loads
+}

@@ -1,0 +1,178 @@
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+
+use crate::backend::{Backend, Program, Stream};
+use crate::pool::Pool;
+use crate::{Buffer, Compiled, Error, Job, Reporter, Result, Target, cuda, portable};
+
+/// A way to reach GPUs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Api {
+    /// NVIDIA's driver API.
+    Cuda,
+    /// Vulkan, Metal or DX12.
+    Wgpu,
+}
+
+/// A device that an [`Api`] offers.
+#[derive(Clone, Debug)]
+pub struct Adapter {
+    /// The product name.
+    pub description: String,
+    /// The device's memory, where the API tells.
+    pub memory_bytes: Option<usize>,
+    /// Whether it is a CPU posing as a GPU, such as lavapipe.
+    pub is_software: bool,
+    /// The latest kernels that it runs.
+    pub target: Target,
+}
+
+impl Api {
+    /// The API's devices, in the order of their indices. Fails with the reason if there is no usable driver.
+    pub fn adapters(self) -> Result<Vec<Adapter>> {
+        check_not_forked()?;
+        match self {
+            Self::Cuda => cuda::adapters(),
+            Self::Wgpu => Ok(portable::adapters()),
+        }
+    }
+}
+
+/// The process that started a driver. A child made by `fork` inherits the driver's state but not its threads.
+static DRIVER_PROCESS: OnceLock<u32> = OnceLock::new();
+
+pub(crate) fn note_driver_start() {
+    DRIVER_PROCESS.get_or_init(std::process::id);
+}
+
+pub(crate) fn check_not_forked() -> Result<()> {
+    match DRIVER_PROCESS.get() {
+        Some(&process) if process != std::process::id() => Err(Error::Forked),
+        _ => Ok(()),
+    }
+}
+
+/// What a device has done since it was opened.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Stats {
+    /// The most memory held at once: on a GPU all of it, on the CPU the scratch.
+    pub peak_bytes: usize,
+    /// Kernel launches, or tasks on the CPU.
+    pub launches: u64,
+    /// The longest time from submitting a batch of launches to its end, or the longest CPU task.
+    pub longest_launch_ms: f64,
+    /// Bytes copied to the GPU.
+    pub uploaded_bytes: u64,
+    /// Bytes copied from the GPU.
+    pub downloaded_bytes: u64,
+}
+
+type ProgramSlot = Arc<Mutex<Option<Arc<Program>>>>;
+
+/// An open GPU. Any number of threads may run jobs on it at once.
+pub struct Gpu {
+    adapter: Adapter,
+    pub(crate) backend: Arc<dyn Backend>,
+    pub(crate) pool: Arc<Pool>,
+    programs: Mutex<HashMap<&'static str, ProgramSlot>>,
+    pub(crate) idle_streams: Mutex<Vec<Box<dyn Stream>>>,
+    /// Seconds per operation of the probe kernel.
+    pub(crate) probe_rate: OnceLock<f64>,
+    pub(crate) stats: Mutex<Stats>,
+    /// Batches begun and ended, which tell a job whether it had the device to itself.
+    batches: [AtomicU64; 2],
+}
+
+impl Gpu {
+    /// Opens device `index` of an API. `newest` holds it to the kernels of an older target.
+    pub fn open(api: Api, index: usize, memory_limit: Option<usize>, newest: Option<Target>) -> Result<Arc<Self>> {
+        check_not_forked()?;
+        let (mut adapter, backend): (Adapter, Arc<dyn Backend>) = match api {
+            Api::Cuda => cuda::open(index)?,
+            Api::Wgpu => portable::open(index)?,
+        };
+        if let Some(target) = newest {
+            if target > adapter.target || (target == Target::Wgsl) != (api == Api::Wgpu) {
+                return Err(Error::Unavailable(format!("{} cannot run {target:?} kernels", adapter.description)));
+            }
+            adapter.target = target;
+        }
+        let (limits, allocator) = (backend.limits(), backend.clone());
+        let limit = memory_limit.unwrap_or(limits.default_memory);
+        let pool = Pool::new(Box::new(move |bytes| allocator.allocate(bytes)), limit, limits.buffer_bytes);
+        let gpu = Arc::new(Self {
+            adapter,
+            backend,
+            pool,
+            programs: Mutex::default(),
+            idle_streams: Mutex::default(),
+            probe_rate: OnceLock::new(),
+            stats: Mutex::default(),
+            batches: Default::default(),
+        });
+        let probe_rate = gpu.job(Reporter::new("probe", None))?.probe()?;
+        gpu.probe_rate.get_or_init(|| probe_rate);
+        *gpu.stats.lock() = Stats::default();
+        Ok(gpu)
+    }
+
+    /// Starts a job on a stream of its own.
+    pub fn job(self: &Arc<Self>, reporter: Reporter) -> Result<Job<'_>> {
+        check_not_forked()?;
+        let idle = self.idle_streams.lock().pop();
+        Ok(Job::new(self, idle.map_or_else(|| self.backend.open_stream(), Ok)?, reporter))
+    }
+
+    /// What this device is.
+    pub fn adapter(&self) -> &Adapter {
+        &self.adapter
+    }
+
+    /// Multiprocessors, for sizing a grid that fills the device.
+    pub fn processors(&self) -> usize {
+        self.backend.limits().processors as usize
+    }
+
+    /// The limit on all buffers together.
+    pub fn memory_limit(&self) -> usize {
+        self.pool.limit()
+    }
+
+    /// Whether the buffer is on this device.
+    pub fn owns(&self, buffer: &Buffer) -> bool {
+        buffer.is_from(&self.pool)
+    }
+
+    /// What the device has done so far.
+    pub fn stats(&self) -> Stats {
+        Stats { peak_bytes: self.pool.peak(), ..*self.stats.lock() }
+    }
+
+    /// Loads a kernel on first use. Only callers of the same kernel wait for the driver's compiler.
+    pub(crate) fn program(&self, name: &'static str, compiled: &[u8]) -> Result<Arc<Program>> {
+        let slot = self.programs.lock().entry(name).or_default().clone();
+        let mut slot = slot.lock();
+        if let Some(program) = &*slot {
+            return Ok(program.clone());
+        }
+        let broken = |cause: String| Error::Driver(format!("the embedded code of kernel {name} is unusable: {cause}"));
+        let variants = Compiled::decode(compiled).map_err(|error| broken(error.to_string()))?.variants;
+        let variant = variants.into_iter().rfind(|variant| variant.target <= self.adapter.target);
+        let variant = variant.ok_or_else(|| broken("no variant for this device".into()))?;
+        let handle = self.backend.load(name, &variant)?;
+        Ok(slot.insert(Arc::new(Program { handle, writes: variant.writes, rate: Default::default() })).clone())
+    }
+
+    /// Runs `batch`, and tells whether no other job's batch overlapped it.
+    pub(crate) fn track_batch(&self, batch: impl FnOnce() -> Result<()>) -> Result<bool> {
+        let [begun, ended] = &self.batches;
+        let ticket = begun.fetch_add(1, Relaxed);
+        let was_idle = ended.load(Relaxed) == ticket;
+        let result = batch();
+        ended.fetch_add(1, Relaxed);
+        result.map(|()| was_idle && begun.load(Relaxed) == ticket + 1)
+    }
+}

@@ -1,0 +1,28 @@
+//! Lanner's GPU runtime. It knows no vision: it moves bytes and runs kernels, and owns the promises on memory,
+//! launch length, threads and cancellation.
+//!
+//! A [`Gpu`] is one card behind CUDA or wgpu. Each call on it opens a [`Job`], which has a stream of its own,
+//! reserves its memory, records launches, and runs them in slices when it needs a result.
+
+mod backend;
+mod builtin;
+mod cuda;
+mod error;
+mod gpu;
+mod job;
+mod kernel;
+mod pace;
+mod pool;
+mod portable;
+mod progress;
+#[cfg(feature = "kernel-source")]
+pub mod source;
+
+pub use backend::Handle;
+pub use error::{Error, Result};
+pub use gpu::{Adapter, Api, Gpu, Stats};
+pub use job::Job;
+pub use kernel::{Compiled, Kernel, Table, Target, Variant};
+pub use pace::Work;
+pub use pool::{ALIGNMENT, Buffer, Pool, Reservation, footprint};
+pub use progress::{Monitor, Progress, Reporter};

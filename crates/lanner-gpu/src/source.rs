@@ -1,0 +1,88 @@
+//! The compiler's view of a registered kernel. Only `cargo xtask kernels` builds this.
+//!
+//! Every argument is declared as a `u32` scalar. CubeCL lays scalars of one type out in order, so its argument block
+//! is the index of the slice's first cube followed by the bytes of the host's struct.
+
+use cubecl::prelude::*;
+#[doc(hidden)]
+pub use inventory::submit;
+
+use crate::{Table, Target};
+
+/// A kernel as registered by [`kernels!`](crate::kernels).
+pub struct Source {
+    /// The name of the static, of the entry point and of the generated file.
+    pub name: &'static str,
+    /// Where the generated file belongs.
+    pub folder: &'static str,
+    /// Targets beyond WGSL and `sm_50`.
+    pub extra_targets: &'static [Target],
+    /// Threads in a cube.
+    pub threads: fn(Target) -> u32,
+    /// Declares the parameters and emits the body.
+    pub expand: fn(&mut KernelBuilder, Target),
+}
+
+inventory::collect!(Source);
+
+/// A value that the host can pass to a kernel.
+pub trait Argument: CubeType {
+    /// Takes the next words of the argument block.
+    fn declare(builder: &mut KernelBuilder) -> Self::ExpandType;
+}
+
+impl Argument for u32 {
+    fn declare(builder: &mut KernelBuilder) -> Self::ExpandType {
+        u32::expand_scalar(builder)
+    }
+}
+
+impl Argument for i32 {
+    fn declare(builder: &mut KernelBuilder) -> Self::ExpandType {
+        let word = u32::declare(builder);
+        from_word::expand::<i32>(&builder.scope, word)
+    }
+}
+
+impl Argument for f32 {
+    fn declare(builder: &mut KernelBuilder) -> Self::ExpandType {
+        let word = u32::declare(builder);
+        from_word::expand::<f32>(&builder.scope, word)
+    }
+}
+
+impl<const N: usize> CubeType for Table<N> {
+    type ExpandType = SequenceExpand<f32>;
+}
+
+impl<const N: usize> Argument for Table<N> {
+    fn declare(builder: &mut KernelBuilder) -> Self::ExpandType {
+        let mut table = Sequence::<f32>::__expand_new(&builder.scope);
+        for _ in 0..N {
+            let value = f32::declare(builder);
+            table.__expand_push_method(&builder.scope, value);
+        }
+        table
+    }
+}
+
+/// Takes the next buffer binding.
+pub fn declare_buffer<T: CubePrimitive>(builder: &mut KernelBuilder) -> NativeExpand<[T]> {
+    <[T] as LaunchArg>::expand(&BufferCompilationArg { inplace: None }, builder)
+}
+
+/// Takes the first word of the argument block and gives the cube's index in the whole launch.
+pub fn declare_cube_index(builder: &mut KernelBuilder) -> NativeExpand<u32> {
+    let first = u32::declare(builder);
+    cube_index::expand(&builder.scope, first)
+}
+
+#[cube]
+fn cube_index(first: u32) -> u32 {
+    first + CUBE_POS_X
+}
+
+#[cube]
+fn from_word<T: Scalar>(word: u32) -> T {
+    T::reinterpret(word)
+}

@@ -1,0 +1,37 @@
+"""Lanner finds things in images, on the GPU and the CPU.
+
+Points are (x, y), the centre of the first pixel is (0, 0), and angles are degrees, clockwise on screen.
+
+Every operation takes `device`, a `Device` or its name, and `progress`, a function that is called now and then with
+the share that is done. An exception from it, or Ctrl-C, stops the call. Calls release the GIL.
+"""
+
+from lanner import _lanner
+from lanner._arrays import imread
+from lanner._errors import DecodeError, DeviceError, InvalidInputError, LannerError, OutOfMemoryError
+from lanner._features import Features, sift
+from lanner._homography import Homography, find_homography
+from lanner._lanner import Device, DeviceArray, DeviceInfo, Stats, devices
+from lanner._matching import Matches, knn, match
+
+__version__: str = _lanner.version
+__all__ = [
+    "DecodeError",
+    "Device",
+    "DeviceArray",
+    "DeviceError",
+    "DeviceInfo",
+    "Features",
+    "Homography",
+    "InvalidInputError",
+    "LannerError",
+    "Matches",
+    "OutOfMemoryError",
+    "Stats",
+    "devices",
+    "find_homography",
+    "imread",
+    "knn",
+    "match",
+    "sift",
+]

@@ -1,0 +1,68 @@
+"""Brings what callers pass to the few forms that the native code takes."""
+
+import os
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from lanner import _lanner
+from lanner._errors import InvalidInputError
+from lanner._lanner import DeviceArray
+
+Image: TypeAlias = NDArray[np.uint8] | NDArray[np.uint16] | NDArray[np.float32]
+
+
+def packed(array: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
+    """The array in C order, aligned and in this machine's byte order; copied only if it is not."""
+    result = np.asarray(array, dtype, order="C")
+    return result if result.flags.aligned else result.copy()
+
+
+def as_image(image: ArrayLike | DeviceArray, name: str) -> Image | DeviceArray:
+    if isinstance(image, DeviceArray):
+        return image
+    array = np.asarray(image)
+    if array.ndim not in (2, 3):
+        got = f"has shape {array.shape}" if array.ndim else f"is {type(image).__name__}"
+        raise InvalidInputError(f"{name} {got}, but must be an array of height x width, or height x width x channels")
+    if array.dtype.kind == "f":
+        return packed(array, np.float32)
+    if array.dtype.kind == "u" and array.itemsize <= 2:
+        return packed(array, array.dtype.newbyteorder("="))
+    raise InvalidInputError(f"{name} holds {array.dtype}, but must hold uint8, uint16 or floats")
+
+
+def as_mask(mask: ArrayLike | DeviceArray) -> Image | DeviceArray:
+    if isinstance(mask, DeviceArray):
+        return mask
+    array = np.asarray(mask)
+    return as_image(array if array.dtype == np.uint8 or array.ndim == 0 else (array != 0).view(np.uint8), "mask")
+
+
+def as_descriptors(rows: ArrayLike | DeviceArray, name: str) -> NDArray[np.uint8] | DeviceArray:
+    """Other numbers are taken if they are all bytes, as in OpenCV's SIFT descriptors."""
+    if isinstance(rows, DeviceArray):
+        return rows
+    array = np.asarray(rows)
+    if array.ndim != 2 or array.dtype.kind not in "uif":
+        raise InvalidInputError(f"{name} is {array.dtype} of shape {array.shape}, but must be rows of numbers")
+    with np.errstate(invalid="ignore"):
+        narrowed = packed(array, np.uint8)
+    if array.dtype != np.uint8 and (differs := narrowed != array).any():
+        row, column = np.unravel_index(differs.argmax(), differs.shape)
+        raise InvalidInputError(f"{name}[{row}, {column}] is {array[row, column]}, but must be an integer 0 to 255")
+    return narrowed
+
+
+def as_points(points: ArrayLike, name: str) -> NDArray[np.float64]:
+    """N x 2, from that shape or OpenCV's N x 1 x 2."""
+    array = packed(points, np.float64)
+    if array.size and array.shape[1:] not in ((2,), (1, 2)):
+        raise InvalidInputError(f"{name} has shape {array.shape}, but must be N x 2")
+    return array.reshape(-1, 2)
+
+
+def imread(path: str | os.PathLike[str], color: bool = False) -> Image:
+    """Reads an image as gray or RGB at the file's depth, turned upright by its EXIF orientation."""
+    return _lanner.imread(path, bool(color))

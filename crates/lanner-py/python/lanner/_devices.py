@@ -1,0 +1,23 @@
+from collections.abc import Callable
+from typing import TypeAlias
+
+from lanner._lanner import Device
+
+DeviceLike: TypeAlias = Device | str | None
+Progress: TypeAlias = Callable[[float], object] | None
+
+# Opening a GPU takes a moment, so a device given by name stays open. All names of a device share it.
+_opened: dict[str, Device] = {}
+
+
+def resolve(device: DeviceLike, default: Device | None = None) -> Device:
+    """The device for a call. With none given it is `default`, where the inputs are, or else `auto`."""
+    if isinstance(device, Device):
+        return device
+    if device is None and default is not None:
+        return default
+    name = "auto" if device is None else device
+    if name not in _opened:
+        opened = Device(name)
+        _opened[name] = _opened.setdefault(opened.name, opened)
+    return _opened[name]

@@ -1,0 +1,60 @@
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lanner import _lanner
+from lanner._arrays import as_points
+from lanner._devices import DeviceLike, Progress, resolve
+from lanner._errors import InvalidInputError
+from lanner._matching import Matches
+
+
+@dataclass(frozen=True, eq=False)
+class Homography:
+    """A plane-to-plane mapping and the pairs that support it."""
+
+    matrix: NDArray[np.float64]
+    """3 x 3, from source to destination."""
+    inliers: NDArray[np.bool_]
+    """For each pair, whether the matrix maps it within the threshold."""
+
+    def transform(self, points: ArrayLike) -> NDArray[np.float64]:
+        """Maps N x 2 source points."""
+        mapped = as_points(points, "points") @ self.matrix[:, :2].T + self.matrix[:, 2]
+        return mapped[:, :2] / mapped[:, 2:]
+
+    def __repr__(self) -> str:
+        return f"<Homography: {self.inliers.sum()} inliers of {len(self.inliers)}>"
+
+
+def find_homography(
+    src: Matches | ArrayLike,
+    dst: ArrayLike | None = None,
+    threshold: float = 3.0,
+    *,
+    confidence: float = 0.995,
+    max_iterations: int = 250_000,
+    seed: int = 0,
+    device: DeviceLike = None,
+    progress: Progress = None,
+) -> Homography | None:
+    """Finds the homography that the most pairs agree on, or `None` if none has more support than chance would give.
+
+    Args:
+        src: `Matches`, or N x 2 points.
+        dst: The N x 2 points that `src` maps to; left out with `Matches`.
+        threshold: The farthest that a mapped point may lie from its partner, in the units of `dst`.
+        confidence: Stop when a better model would have been sampled with this probability.
+        max_iterations: The most samples.
+        seed: The seed of the samples.
+    """
+    options = threshold, confidence, max_iterations, seed
+    if isinstance(src, Matches) and dst is None:
+        found = _lanner.find_homography(resolve(device, src._device), progress, src._native, *options)
+    elif not isinstance(src, Matches) and dst is not None:
+        points = as_points(src, "src"), as_points(dst, "dst")
+        found = _lanner.find_homography(resolve(device), progress, points, *options)
+    else:
+        raise InvalidInputError("pass src and dst points, or Matches alone with threshold by name")
+    return None if found is None else Homography(found[0].reshape(3, 3), found[1])

@@ -1,0 +1,122 @@
+import os
+from collections.abc import Callable, Sequence
+from typing import TypeAlias, final
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from typing_extensions import Self
+
+_Image: TypeAlias = NDArray[np.uint8] | NDArray[np.uint16] | NDArray[np.float32]
+_Input: TypeAlias = _Image | DeviceArray
+_Progress: TypeAlias = Callable[[float], object] | None
+
+__all__ = [
+    "Device",
+    "DeviceArray",
+    "DeviceInfo",
+    "Features",
+    "Matches",
+    "Stats",
+    "devices",
+    "find_homography",
+    "imread",
+    "knn",
+    "match_features",
+    "run_command",
+    "sift",
+    "version",
+]
+
+version: str
+
+@final
+class Device:
+    def __new__(cls, name: str = "auto", memory_limit: int | str | None = None, threads: int | None = None) -> Self: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def memory_limit(self) -> int: ...
+    def stats(self) -> Stats: ...
+    def upload(self, array: ArrayLike | DeviceArray) -> DeviceArray: ...
+
+@final
+class DeviceArray:
+    @property
+    def device(self) -> Device: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    def numpy(self) -> _Image: ...
+
+@final
+class DeviceInfo:
+    @property
+    def name(self) -> str: ...
+    @property
+    def description(self) -> str: ...
+    @property
+    def memory_bytes(self) -> int | None: ...
+    @property
+    def is_software(self) -> bool: ...
+    @property
+    def variants(self) -> list[str]: ...
+
+@final
+class Stats:
+    @property
+    def peak_bytes(self) -> int: ...
+    @property
+    def launches(self) -> int: ...
+    @property
+    def longest_launch_ms(self) -> float: ...
+    @property
+    def uploaded_bytes(self) -> int: ...
+    @property
+    def downloaded_bytes(self) -> int: ...
+
+@final
+class Features:
+    def __new__(cls, keypoints: NDArray[np.float32], descriptors: _Input) -> Self: ...
+    def __len__(self) -> int: ...
+    def keypoints(self) -> NDArray[np.float32]: ...
+    def descriptors(self) -> NDArray[np.uint8]: ...
+
+@final
+class Matches:
+    def __len__(self) -> int: ...
+    def pairs(self) -> NDArray[np.int32]: ...
+    def distances(self) -> NDArray[np.float32]: ...
+    def points(self) -> NDArray[np.float32]: ...
+
+def devices() -> list[DeviceInfo]: ...
+def imread(path: str | os.PathLike[str], color: bool) -> _Image: ...
+def sift(
+    device: Device,
+    progress: _Progress,
+    image: _Input,
+    max_features: int | None,
+    mask: _Input | None,
+    keypoints: NDArray[np.float32] | None,
+    layers: int,
+    contrast_threshold: float,
+    edge_threshold: float,
+    sigma: float,
+    root: bool,
+    white_level: float | None,
+    keep_unsettled: bool,
+) -> Features: ...
+def knn(
+    device: Device, progress: _Progress, query: _Input, train: _Input, k: int, metric: str
+) -> tuple[NDArray[np.int32], NDArray[np.float32]]: ...
+def match_features(
+    device: Device, progress: _Progress, a: Features, b: Features, ratio: float | None, cross_check: bool
+) -> Matches: ...
+def find_homography(
+    device: Device,
+    progress: _Progress,
+    pairs: Matches | tuple[NDArray[np.float64], NDArray[np.float64]],
+    threshold: float,
+    confidence: float,
+    max_iterations: int,
+    seed: int,
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]] | None: ...
+def run_command(command_line: Sequence[str]) -> int: ...

@@ -1,0 +1,82 @@
+use lanner::{Keypoint, SiftOptions};
+use numpy::{PyArrayDyn, PyReadonlyArray2};
+use pyo3::prelude::*;
+
+use crate::arrays::{Input, lend};
+use crate::calls::{InvalidInputError, call, exception, unsigned};
+use crate::device::Device;
+
+/// Keypoints cross the border as rows of x, y, size, angle and response.
+fn as_keypoints<'a>(rows: &'a PyReadonlyArray2<f32>) -> PyResult<&'a [Keypoint]> {
+    let values = rows.as_slice()?;
+    if values.is_empty() {
+        return Ok(&[]);
+    }
+    bytemuck::try_cast_slice(values).map_err(|_| InvalidInputError::new_err("keypoints must have 5 columns"))
+}
+
+#[pyclass(frozen, module = "lanner._lanner")]
+pub struct Features(pub lanner::Features);
+
+#[pymethods]
+impl Features {
+    #[new]
+    fn new(keypoints: PyReadonlyArray2<f32>, descriptors: Input) -> PyResult<Self> {
+        let descriptors = descriptors.view()?.to_array().map_err(exception)?;
+        lanner::Features::new(as_keypoints(&keypoints)?.to_vec(), descriptors).map(Self).map_err(exception)
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.len()
+    }
+
+    fn keypoints<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyArrayDyn<f32>>> {
+        let features = &this.get().0;
+        let keypoints = this.py().detach(|| features.keypoints()).map_err(exception)?;
+        // SAFETY: the class is frozen, and its values are written once.
+        Ok(unsafe { lend(this, bytemuck::cast_slice(keypoints), &[keypoints.len(), 5]) })
+    }
+
+    fn descriptors<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyArrayDyn<u8>>> {
+        let descriptors = this.get().0.descriptors();
+        let values = this.py().detach(|| descriptors.values()).map_err(exception)?;
+        // SAFETY: as above.
+        Ok(unsafe { lend(this, values, &[descriptors.view().height(), descriptors.view().width()]) })
+    }
+}
+
+#[pyfunction]
+#[expect(clippy::too_many_arguments)]
+pub fn sift(
+    device: &Bound<Device>,
+    progress: Option<Py<PyAny>>,
+    image: Input,
+    max_features: Option<i128>,
+    mask: Option<Input>,
+    keypoints: Option<PyReadonlyArray2<f32>>,
+    layers: i128,
+    contrast_threshold: f32,
+    edge_threshold: f32,
+    sigma: f32,
+    root: bool,
+    white_level: Option<f32>,
+    keep_unsettled: bool,
+) -> PyResult<Features> {
+    let options = SiftOptions {
+        max_features: max_features.map(|count| unsigned("max_features", count)).transpose()?,
+        mask: mask.as_ref().map(Input::view).transpose()?,
+        layers: unsigned("layers", layers)?,
+        contrast_threshold,
+        edge_threshold,
+        sigma,
+        root,
+        white_level,
+        keep_unsettled,
+    };
+    let (image, given) = (image.view()?, keypoints.as_ref().map(as_keypoints).transpose()?);
+    let features = call(device, progress, |device| match given {
+        Some(keypoints) => lanner::sift_describe(device, image, keypoints, &options),
+        None => lanner::sift(device, image, &options),
+    });
+    features.map(Features)
+}

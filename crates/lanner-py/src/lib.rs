@@ -1,0 +1,31 @@
+//! The native half of the Python package. `python/lanner` checks and converts arguments, and documents the API.
+
+mod arrays;
+mod calls;
+mod device;
+mod features;
+mod matching;
+
+use pyo3::prelude::*;
+
+/// Runs the `lanner` command and gives its exit status.
+#[pyfunction]
+fn run_command(py: Python, command_line: Vec<std::ffi::OsString>) -> u8 {
+    py.detach(|| lanner_cli::run(command_line))
+}
+
+#[pymodule]
+mod _lanner {
+    #[pymodule_export]
+    #[expect(non_upper_case_globals)]
+    const version: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_export]
+    use crate::{
+        arrays::{DeviceArray, imread},
+        device::{Device, DeviceInfo, Stats, devices},
+        features::{Features, sift},
+        matching::{Matches, find_homography, knn, match_features},
+        run_command,
+    };
+}

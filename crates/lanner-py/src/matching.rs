@@ -1,0 +1,99 @@
+use lanner::{HomographyOptions, KnnOptions, Match, MatchOptions, PointPairs};
+use numpy::{IntoPyArray, PyArray1, PyArrayDyn, PyReadonlyArray2, ToPyArray};
+use pyo3::prelude::*;
+
+use crate::arrays::{Input, lend};
+use crate::calls::{call, exception, unsigned};
+use crate::device::Device;
+use crate::features::Features;
+
+/// Results are flat; the Python side shapes them.
+type Flat<'py, T> = Bound<'py, PyArray1<T>>;
+
+#[pyfunction]
+pub fn knn<'py>(
+    device: &Bound<'py, Device>,
+    progress: Option<Py<PyAny>>,
+    query: Input,
+    train: Input,
+    k: i128,
+    metric: &str,
+) -> PyResult<(Flat<'py, i32>, Flat<'py, f32>)> {
+    let options = KnnOptions { k: unsigned("k", k)?, metric: metric.parse().map_err(exception)? };
+    let (query, train) = (query.view()?, train.view()?);
+    let (indices, distances) = call(device, progress, |device| {
+        let neighbors = lanner::knn(device, query, train, &options)?;
+        Ok((neighbors.indices()?, neighbors.distances()?))
+    })?;
+    Ok((indices.into_pyarray(device.py()), distances.into_pyarray(device.py())))
+}
+
+#[pyclass(frozen, module = "lanner._lanner")]
+pub struct Matches(lanner::Matches);
+
+impl Matches {
+    fn read(&self, py: Python) -> PyResult<&[Match]> {
+        py.detach(|| self.0.pairs()).map_err(exception)
+    }
+}
+
+#[pymethods]
+impl Matches {
+    fn __len__(&self) -> usize {
+        self.0.len()
+    }
+
+    fn pairs<'py>(&self, py: Python<'py>) -> PyResult<Flat<'py, i32>> {
+        Ok(PyArray1::from_iter(py, self.read(py)?.iter().flat_map(|pair| [pair.a as i32, pair.b as i32])))
+    }
+
+    fn distances<'py>(&self, py: Python<'py>) -> PyResult<Flat<'py, f32>> {
+        Ok(PyArray1::from_iter(py, self.read(py)?.iter().map(Match::distance)))
+    }
+
+    fn points<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyArrayDyn<f32>>> {
+        let matches = &this.get().0;
+        let points = this.py().detach(|| matches.points()).map_err(exception)?;
+        // SAFETY: the class is frozen, and its values are written once.
+        Ok(unsafe { lend(this, points.as_flattened().as_flattened(), &[points.len(), 2, 2]) })
+    }
+}
+
+#[pyfunction]
+pub fn match_features(
+    device: &Bound<Device>,
+    progress: Option<Py<PyAny>>,
+    a: &Features,
+    b: &Features,
+    ratio: Option<f64>,
+    cross_check: bool,
+) -> PyResult<Matches> {
+    call(device, progress, |device| lanner::match_features(device, &a.0, &b.0, &MatchOptions { ratio, cross_check }))
+        .map(Matches)
+}
+
+#[derive(FromPyObject)]
+pub enum Pairs<'py> {
+    Points(PyReadonlyArray2<'py, f64>, PyReadonlyArray2<'py, f64>),
+    Matches(PyRef<'py, Matches>),
+}
+
+#[pyfunction]
+pub fn find_homography<'py>(
+    device: &Bound<'py, Device>,
+    progress: Option<Py<PyAny>>,
+    pairs: Pairs,
+    threshold: f64,
+    confidence: f64,
+    max_iterations: i128,
+    seed: i128,
+) -> PyResult<Option<(Flat<'py, f64>, Flat<'py, bool>)>> {
+    let (max_iterations, seed) = (unsigned("max_iterations", max_iterations)?, unsigned("seed", seed)?);
+    let options = HomographyOptions { threshold, confidence, max_iterations, seed };
+    let pairs = match &pairs {
+        Pairs::Matches(matches) => PointPairs::Matches(&matches.0),
+        Pairs::Points(src, dst) => PointPairs::Points(src.as_slice()?.as_chunks().0, dst.as_slice()?.as_chunks().0),
+    };
+    let (py, found) = (device.py(), call(device, progress, |device| lanner::find_homography(device, pairs, &options))?);
+    Ok(found.map(|found| (found.matrix.as_flattened().to_pyarray(py), found.inliers.into_pyarray(py))))
+}

@@ -1,0 +1,141 @@
+//! Images and descriptor sets: both are rows of numbers, on the host or on a GPU.
+
+mod read;
+mod view;
+
+use bytemuck::Pod;
+
+pub use self::read::{Color, imread};
+pub use self::view::ArrayView;
+pub(crate) use self::view::Rows;
+use crate::Result;
+use crate::error::require;
+use crate::stored::Stored;
+
+/// The type of an array's values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ElementType {
+    /// `u8`
+    U8,
+    /// `u16`
+    U16,
+    /// `f32`
+    F32,
+}
+
+impl ElementType {
+    /// Bytes in one value.
+    pub const fn bytes(self) -> usize {
+        match self {
+            Self::U8 => 1,
+            Self::U16 => 2,
+            Self::F32 => 4,
+        }
+    }
+}
+
+impl std::fmt::Display for ElementType {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+mod sealed {
+    pub trait Sealed {
+        /// The nearest value of this type.
+        fn nearest(value: f32) -> Self;
+    }
+}
+
+/// A type that arrays can hold: `u8`, `u16` or `f32`.
+pub trait Element: Pod + Send + Sync + Into<f32> + sealed::Sealed {
+    /// The run-time name of this type.
+    const TYPE: ElementType;
+}
+
+macro_rules! element {
+    ($type:ty, $name:ident, $rounding:expr) => {
+        impl Element for $type {
+            const TYPE: ElementType = ElementType::$name;
+        }
+
+        impl sealed::Sealed for $type {
+            fn nearest(value: f32) -> Self {
+                (value + $rounding) as Self
+            }
+        }
+    };
+}
+element!(u8, U8, 0.5);
+element!(u16, U16, 0.5);
+element!(f32, F32, 0.0);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Shape {
+    pub width: usize,
+    pub height: usize,
+    pub channels: usize,
+    pub element: ElementType,
+}
+
+impl Shape {
+    pub fn plane(width: usize, height: usize, element: ElementType) -> Self {
+        Self { width, height, channels: 1, element }
+    }
+
+    pub fn row_bytes(&self) -> usize {
+        self.width * self.channels * self.element.bytes()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.row_bytes() * self.height
+    }
+}
+
+/// An owned, immutable image or descriptor set with packed rows.
+pub struct Array {
+    shape: Shape,
+    /// Whole words, so that any element type is aligned.
+    words: Stored<u32>,
+}
+
+impl Array {
+    /// An array on the host whose values `fill` writes.
+    pub(crate) fn build<T: Pod>(shape: Shape, fill: impl FnOnce(&mut [T])) -> Self {
+        let mut array = Self::zeros(shape);
+        fill(array.values_mut());
+        array
+    }
+
+    pub(crate) fn zeros(shape: Shape) -> Self {
+        Self { shape, words: vec![0; shape.bytes().div_ceil(4)].into() }
+    }
+
+    /// The values of an array that was made on the host and is still being filled.
+    pub(crate) fn values_mut<T: Pod>(&mut self) -> &mut [T] {
+        bytemuck::cast_slice_mut(&mut bytemuck::cast_slice_mut::<u32, u8>(self.words.host_mut())[..self.shape.bytes()])
+    }
+
+    /// An array that a finished job has written.
+    pub(crate) fn resident(shape: Shape, gpu: &std::sync::Arc<lanner_gpu::Gpu>, buffer: lanner_gpu::Buffer) -> Self {
+        Self { shape, words: Stored::resident(gpu, buffer, shape.bytes().div_ceil(4)) }
+    }
+
+    /// Borrows the array as an input, without moving it.
+    pub fn view(&self) -> ArrayView<'_> {
+        self.into()
+    }
+
+    /// The values row after row, copied from the GPU on first use. Fails if `T` is not the array's type.
+    pub fn values<T: Element>(&self) -> Result<&[T]> {
+        require!(T::TYPE == self.shape.element, "the array holds {}, not {}", self.shape.element, T::TYPE);
+        Ok(&bytemuck::cast_slice(self.words.host()?)[..self.shape.bytes() / size_of::<T>()])
+    }
+}
+
+impl std::fmt::Debug for Array {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Array").field(&self.shape).finish()
+    }
+}

@@ -1,0 +1,170 @@
+use lanner_gpu::{Buffer, Gpu, Job};
+
+use super::{Array, Element, ElementType, Shape};
+use crate::Result;
+use crate::error::require;
+
+/// A borrowed image or descriptor set: a strided slice, or an [`Array`] wherever it is.
+#[derive(Clone, Copy)]
+pub struct ArrayView<'a> {
+    pub(crate) shape: Shape,
+    source: Source<'a>,
+}
+
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    Slice { bytes: &'a [u8], stride: usize },
+    Array(&'a Array),
+}
+
+impl<'a> From<&'a Array> for ArrayView<'a> {
+    fn from(array: &'a Array) -> Self {
+        Self { shape: array.shape, source: Source::Array(array) }
+    }
+}
+
+impl<'a> ArrayView<'a> {
+    /// Packed rows of one channel: a gray image, or `height` descriptors of `width` values.
+    pub fn new<T: Element>(values: &'a [T], width: usize, height: usize) -> Result<Self> {
+        let count = values.len();
+        require!(width.checked_mul(height) == Some(count), "{count} values do not make {height} rows of {width}");
+        Self::strided(values, width, height, 1, width)
+    }
+
+    /// Rows that start `stride` values apart, with 1 to 4 interleaved channels: gray, gray and alpha, RGB or RGBA.
+    pub fn strided<T: Element>(
+        values: &'a [T],
+        width: usize,
+        height: usize,
+        channels: usize,
+        stride: usize,
+    ) -> Result<Self> {
+        require!((1..=4).contains(&channels), "an image has 1 to 4 channels, not {channels}");
+        let row = width.saturating_mul(channels);
+        require!(stride >= row, "the stride {stride} is less than a row of {row} values");
+        let needed = if height == 0 { 0 } else { (height - 1).saturating_mul(stride).saturating_add(row) };
+        require!(values.len() >= needed, "{height} rows of {row} need {needed} values, but there are {}", values.len());
+        require!(width.max(height) <= i32::MAX as usize, "{width}x{height} is over the limit of 2^31 - 1 on a side");
+        let source =
+            Source::Slice { bytes: bytemuck::cast_slice(values), stride: stride.saturating_mul(size_of::<T>()) };
+        Ok(Self { shape: Shape { width, height, channels, element: T::TYPE }, source })
+    }
+
+    /// Pixels in a row, or values in a descriptor.
+    pub fn width(&self) -> usize {
+        self.shape.width
+    }
+
+    /// The number of rows.
+    pub fn height(&self) -> usize {
+        self.shape.height
+    }
+
+    /// Values in a pixel.
+    pub fn channels(&self) -> usize {
+        self.shape.channels
+    }
+
+    /// The type of the values.
+    pub fn element_type(&self) -> ElementType {
+        self.shape.element
+    }
+
+    /// A packed copy on the host.
+    pub fn to_array(&self) -> Result<Array> {
+        let rows = self.rows()?;
+        Ok(Array::build(self.shape, |bytes: &mut [u8]| {
+            for (y, target) in bytes.chunks_exact_mut(self.shape.row_bytes().max(1)).enumerate() {
+                target.copy_from_slice(rows.row(y));
+            }
+        }))
+    }
+
+    /// A gray copy of the same type, by the weights of BT.601. Alpha is ignored.
+    pub fn to_gray(&self) -> Result<Array> {
+        let rows = self.rows()?;
+        Ok(match self.shape.element {
+            ElementType::U8 => rows.to_gray::<u8>(),
+            ElementType::U16 => rows.to_gray::<u16>(),
+            ElementType::F32 => rows.to_gray::<f32>(),
+        })
+    }
+
+    /// The rows on the host, downloaded if need be.
+    pub(crate) fn rows(&self) -> lanner_gpu::Result<Rows<'a>> {
+        let (bytes, stride) = match self.source {
+            Source::Slice { bytes, stride } => (bytes, stride),
+            Source::Array(array) => (bytemuck::cast_slice(array.words.host()?), self.shape.row_bytes()),
+        };
+        Ok(Rows { shape: self.shape, bytes, stride })
+    }
+
+    /// The packed rows, if they are on this GPU.
+    pub(crate) fn on(&self, gpu: &Gpu) -> Option<&'a Buffer> {
+        match self.source {
+            Source::Array(array) => array.words.on(gpu),
+            Source::Slice { .. } => None,
+        }
+    }
+
+    /// What [`bind`](Self::bind) takes from a job's reservation.
+    pub(crate) fn upload_bytes(&self, gpu: &Gpu) -> usize {
+        if self.on(gpu).is_some() { 0 } else { self.shape.bytes().next_multiple_of(4) }
+    }
+
+    /// The packed rows on the job's GPU, uploaded if they are elsewhere.
+    pub(crate) fn bind(&self, job: &mut Job) -> lanner_gpu::Result<Buffer> {
+        if let Some(buffer) = self.on(job.gpu()) {
+            return Ok(buffer.clone());
+        }
+        let (buffer, rows) = (job.allocate(self.upload_bytes(job.gpu()))?, self.rows()?);
+        job.upload_rows(&buffer.slice(0..self.shape.bytes()), self.shape.row_bytes(), |y| rows.row(y))?;
+        Ok(buffer)
+    }
+}
+
+impl std::fmt::Debug for ArrayView<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("ArrayView").field(&self.shape).finish()
+    }
+}
+
+/// Rows that are on the host.
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    pub shape: Shape,
+    bytes: &'a [u8],
+    stride: usize,
+}
+
+impl<'a> Rows<'a> {
+    /// Row `y`, as bytes or as the element type.
+    pub fn row<T: bytemuck::Pod>(&self, y: usize) -> &'a [T] {
+        bytemuck::cast_slice(&self.bytes[y * self.stride..][..self.shape.row_bytes()])
+    }
+
+    /// A rectangle of these rows.
+    pub fn window(&self, x: usize, y: usize, width: usize, height: usize) -> ArrayView<'a> {
+        let bytes = &self.bytes[y * self.stride + x * self.shape.channels * self.shape.element.bytes()..];
+        ArrayView { shape: Shape { width, height, ..self.shape }, source: Source::Slice { bytes, stride: self.stride } }
+    }
+
+    fn to_gray<T: Element>(self) -> Array {
+        fn convert<T: Element, const CHANNELS: usize>(source: &[T], target: &mut [T]) {
+            for (gray, pixel) in target.iter_mut().zip(source.as_chunks::<CHANNELS>().0) {
+                *gray = match pixel[..] {
+                    [red, green, blue, ..] => {
+                        T::nearest(0.299 * red.into() + 0.587 * green.into() + 0.114 * blue.into())
+                    }
+                    _ => pixel[0],
+                };
+            }
+        }
+        let convert = [convert::<T, 1>, convert::<T, 2>, convert::<T, 3>, convert::<T, 4>][self.shape.channels - 1];
+        Array::build(Shape { channels: 1, ..self.shape }, |gray: &mut [T]| {
+            for (y, target) in gray.chunks_exact_mut(self.shape.width.max(1)).enumerate() {
+                convert(self.row(y), target);
+            }
+        })
+    }
+}

@@ -1,0 +1,139 @@
+//! Where work runs.
+
+pub(crate) mod cpu;
+mod instructions;
+mod names;
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use lanner_gpu::{Gpu, Monitor, Reporter};
+
+use self::cpu::{Cpu, CpuJob};
+pub(crate) use self::instructions::Instructions;
+pub use self::names::{DeviceInfo, devices};
+use crate::error::require;
+use crate::{Array, ArrayView, Error, Progress, Result, Stats};
+
+/// A smaller limit is most likely a size in the wrong unit.
+const MIN_MEMORY_LIMIT: usize = 1_000_000;
+const MAX_THREADS: usize = 4096;
+
+/// How to open a [`Device`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct DeviceOptions {
+    /// Bytes that the library may hold: on a GPU all its buffers, on the CPU its scratch. The default follows free
+    /// memory.
+    pub memory_limit: Option<usize>,
+    /// CPU threads that one call may use. The default is all cores.
+    pub threads: Option<usize>,
+}
+
+/// Reads a size such as `"256MB"` or `"1.5 GiB"`. MB is 10^6 bytes and MiB 2^20.
+pub fn parse_bytes(text: &str) -> Result<usize> {
+    let bytes = parse_size::parse_size(text.trim()).ok().and_then(|bytes| usize::try_from(bytes).ok());
+    bytes.ok_or_else(|| Error::InvalidInput(format!("{text:?} is not a size; write it like 256MB or 2GiB")))
+}
+
+#[derive(Clone)]
+enum Engine {
+    Cpu(Arc<Cpu>),
+    Gpu(Arc<Gpu>),
+}
+
+/// One call's hold on a device.
+pub(crate) enum Job<'a> {
+    Cpu(CpuJob<'a>),
+    Gpu(lanner_gpu::Job<'a>),
+}
+
+/// The CPU or a GPU, with its memory pool. Clones share it, and any number of threads may use it at once.
+#[derive(Clone)]
+pub struct Device {
+    name: Arc<str>,
+    engine: Engine,
+    monitor: Option<Monitor>,
+}
+
+impl Device {
+    /// Opens `auto`, `cpu`, `cuda[:N]` or `wgpu[:N]`.
+    ///
+    /// `auto` takes CUDA, then a hardware GPU through wgpu, then the CPU. A suffix from [`DeviceInfo::variants`], as
+    /// in `cpu/avx2` or `cuda/sm80`, holds the device to an older instruction set.
+    pub fn new(name: &str) -> Result<Self> {
+        Self::with_options(name, &DeviceOptions::default())
+    }
+
+    /// Opens a device with a memory limit or a thread count.
+    pub fn with_options(name: &str, options: &DeviceOptions) -> Result<Self> {
+        if let Some(limit) = options.memory_limit {
+            require!(limit >= MIN_MEMORY_LIMIT, "the memory limit is {limit} bytes, but must be at least 1MB");
+        }
+        if let Some(threads) = options.threads {
+            require!((1..=MAX_THREADS).contains(&threads), "threads is {threads}, but must be 1 to {MAX_THREADS}");
+        }
+        let (name, engine) = names::open(name, options)?;
+        Ok(Self { name: name.into(), engine, monitor: None })
+    }
+
+    /// The full name, such as `cuda:0`; never `auto`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The memory limit in bytes.
+    pub fn memory_limit(&self) -> usize {
+        match &self.engine {
+            Engine::Cpu(cpu) => cpu.memory_limit(),
+            Engine::Gpu(gpu) => gpu.memory_limit(),
+        }
+    }
+
+    /// What the device has done since it was opened.
+    pub fn stats(&self) -> Stats {
+        match &self.engine {
+            Engine::Cpu(cpu) => cpu.stats(),
+            Engine::Gpu(gpu) => gpu.stats(),
+        }
+    }
+
+    /// The same device, with a monitor for the calls made through the returned handle. It is called on the calling
+    /// thread between slices of work; `Break` ends the call with [`Error::Cancelled`].
+    pub fn with_monitor(&self, monitor: impl Fn(Progress) -> ControlFlow<()> + Send + Sync + 'static) -> Self {
+        Self { monitor: Some(Arc::new(monitor)), ..self.clone() }
+    }
+
+    /// Copies an image or a descriptor set to this device, so that calls which use it copy nothing.
+    pub fn upload<'a>(&self, array: impl Into<ArrayView<'a>>) -> Result<Array> {
+        let array = array.into();
+        let Job::Gpu(mut job) = self.job("upload")? else {
+            return array.to_array();
+        };
+        job.reserve(&[array.upload_bytes(job.gpu())])?;
+        let buffer = array.bind(&mut job)?;
+        job.finish()?;
+        Ok(Array::resident(array.shape, job.gpu(), buffer))
+    }
+
+    /// What the host's part of a call may use.
+    pub(crate) fn simd_level(&self) -> fearless_simd::Level {
+        match &self.engine {
+            Engine::Cpu(cpu) => cpu.instructions.level,
+            Engine::Gpu(_) => fearless_simd::Level::new(),
+        }
+    }
+
+    pub(crate) fn job(&self, operation: &'static str) -> Result<Job<'_>> {
+        let reporter = Reporter::new(operation, self.monitor.clone());
+        Ok(match &self.engine {
+            Engine::Cpu(cpu) => Job::Cpu(cpu.job(reporter)),
+            Engine::Gpu(gpu) => Job::Gpu(gpu.job(reporter)?),
+        })
+    }
+}
+
+impl std::fmt::Debug for Device {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Device").field(&self.name).finish()
+    }
+}

@@ -1,0 +1,72 @@
+use std::path::PathBuf;
+
+/// Why a call failed. The message names the cause and the values.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An argument or option is out of range, or two do not agree.
+    #[error("{0}")]
+    InvalidInput(String),
+    /// The named device is missing.
+    #[error("device {name} is not available: {reason}")]
+    DeviceUnavailable {
+        /// The name that was asked for.
+        name: String,
+        /// Why it cannot be used.
+        reason: String,
+    },
+    /// The driver failed, or the device was lost.
+    #[error("{0}")]
+    Device(String),
+    /// The job does not fit the memory limit, even in tiles.
+    #[error("out of memory: {needed} bytes are needed but only {allowed} are allowed")]
+    OutOfMemory {
+        /// The least that the job needs.
+        needed: usize,
+        /// What the limit, or the device, leaves for it.
+        allowed: usize,
+    },
+    /// The monitor given to [`Device::with_monitor`](crate::Device::with_monitor) asked to stop.
+    #[error("cancelled")]
+    Cancelled,
+    /// A file could not be opened.
+    #[error("cannot read {}: {cause}", path.display())]
+    Io {
+        /// The file.
+        path: PathBuf,
+        /// The system's error.
+        cause: std::io::Error,
+    },
+    /// A file is not an image that can be decoded.
+    #[error("cannot decode {}: {reason}", path.display())]
+    Decode {
+        /// The file.
+        path: PathBuf,
+        /// The decoder's message.
+        reason: String,
+    },
+}
+
+/// The library's result type.
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl From<lanner_gpu::Error> for Error {
+    fn from(error: lanner_gpu::Error) -> Self {
+        match error {
+            lanner_gpu::Error::OutOfMemory { needed, allowed } => Self::OutOfMemory { needed, allowed },
+            lanner_gpu::Error::Cancelled => Self::Cancelled,
+            other => Self::Device(other.to_string()),
+        }
+    }
+}
+
+/// Returns [`Error::InvalidInput`] unless the condition holds. A NaN in a comparison fails it.
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::Error::InvalidInput(format!($($message)+)));
+        }
+    };
+}
+pub(crate) use require;

@@ -1,0 +1,127 @@
+//! Scores samples on a GPU. It runs ahead of the search, since thousands of samples take no longer than one.
+
+use std::ops::Range;
+
+use lanner_gpu::{Buffer, Job, Result, Work};
+
+#[cfg(feature = "kernel-source")]
+use super::kernels;
+use super::pairs::{Pairs, cells_per_unit};
+use super::sample::{GROUP, MAX_SCORED, scramble};
+use super::search::{Scorer, Winner};
+use super::{HomographyOptions, PointPairs};
+
+pub const PREPARE_THREADS: u32 = 256;
+pub const SCORE_THREADS: u32 = 256;
+/// Groups in the first launch, which is enough for 15% of inliers, and the most in a later one.
+const FIRST_GROUPS: usize = 384;
+const MOST_GROUPS: usize = 8192;
+
+lanner_gpu::arguments! {
+    pub struct PrepareArgs {
+        pub pairs: u32,
+        pub scored: u32,
+        pub cells_per_unit: f32,
+    }
+
+    pub struct ScoreArgs {
+        pub scored: u32,
+        pub seed: u32,
+        pub threshold: f32,
+        pub first_group: u32,
+    }
+}
+
+lanner_gpu::kernels! {
+    static HOMOGRAPHY_PREPARE = kernels::prepare(pairs, scored, votes; PrepareArgs), threads PREPARE_THREADS;
+    static HOMOGRAPHY_SCORE = kernels::score(pairs, points, votes, winners; ScoreArgs), threads SCORE_THREADS;
+}
+
+pub struct GpuScorer<'a, 'j> {
+    job: &'a mut Job<'j>,
+    scored: Buffer,
+    votes: Buffer,
+    results: Buffer,
+    arguments: ScoreArgs,
+    /// The winners from group `arguments.first_group` on.
+    winners: Vec<Winner>,
+}
+
+impl<'a, 'j> GpuScorer<'a, 'j> {
+    /// Scores the first groups. Matches are used where they lie, and come back with the winners, for the refit.
+    pub fn start(job: &'a mut Job<'j>, input: PointPairs, options: &HomographyOptions) -> Result<(Pairs, Self)> {
+        let count = input.len().min(MAX_SCORED);
+        let sizes = [16 * count, 4 * count, MOST_GROUPS * size_of::<Winner>()];
+        job.reserve(&sizes)?;
+        let [scored, votes, results] = job.allocate_each(sizes)?;
+        let arguments = ScoreArgs {
+            scored: count as u32,
+            seed: scramble(options.seed),
+            threshold: options.threshold as f32,
+            first_group: 0,
+        };
+        let mut scorer = Self { job, scored, votes, results, arguments, winners: Vec::new() };
+
+        let groups = FIRST_GROUPS.min(options.max_iterations.div_ceil(GROUP));
+        let resident = match input {
+            PointPairs::Matches(matches) => matches.points.on(scorer.job.gpu()),
+            PointPairs::Points(..) => None,
+        };
+        let pairs = if let Some(points) = resident {
+            let mut matched = vec![[0f32; 4]; input.len()];
+            scorer.prepare(points, input.len(), options)?;
+            scorer.score(0..groups, (points, bytemuck::cast_slice_mut(&mut matched)))?;
+            Pairs::from_matched(&matched, options.threshold)
+        } else {
+            let pairs = Pairs::new(input, options.threshold)?;
+            scorer.job.upload(&scorer.scored, bytemuck::cast_slice(&pairs.points))?;
+            scorer.job.upload(&scorer.votes, bytemuck::cast_slice(&pairs.votes))?;
+            scorer.score(0..groups, (&scorer.votes.unused(), &mut []))?;
+            pairs
+        };
+        Ok((pairs, scorer))
+    }
+
+    fn prepare(&mut self, points: &Buffer, pairs: usize, options: &HomographyOptions) -> Result<()> {
+        let scored = self.arguments.scored;
+        let arguments = PrepareArgs { pairs: pairs as u32, scored, cells_per_unit: cells_per_unit(options.threshold) };
+        // SAFETY: the kernel picks `scored` of the `pairs` pairs, and both outputs have room for them.
+        unsafe {
+            self.job.launch(
+                &HOMOGRAPHY_PREPARE,
+                [points, &self.scored, &self.votes],
+                &arguments,
+                Work::new(1, 200 * scored as usize),
+            )
+        }
+    }
+
+    /// Scores some groups, and makes one more read in the same wait.
+    fn score(&mut self, groups: Range<usize>, also: (&Buffer, &mut [u8])) -> Result<()> {
+        self.arguments.first_group = groups.start as u32;
+        // If most pairs are inliers, every sample is plausible and is scored.
+        let work = Work::new(groups.len(), GROUP * (8000 + 20 * self.arguments.scored as usize)).at_most();
+        // SAFETY: samples are drawn among the scored pairs, and `results` holds the most groups.
+        unsafe {
+            self.job.launch(
+                &HOMOGRAPHY_SCORE,
+                [&self.scored, &self.scored, &self.votes, &self.results],
+                &self.arguments,
+                work,
+            )?
+        };
+        self.winners.resize(groups.len(), Winner::default());
+        self.job.read(&mut [(&self.results, bytemuck::cast_slice_mut(&mut self.winners)), also])
+    }
+}
+
+impl Scorer for GpuScorer<'_, '_> {
+    fn winners(&mut self, groups: Range<usize>, _floor: u32, expected_end: usize) -> Result<Vec<Winner>> {
+        if groups.end > self.arguments.first_group as usize + self.winners.len() {
+            let end = expected_end.min(groups.start + MOST_GROUPS.min(8 * groups.end));
+            self.job.begin_step(groups.start as f64 / expected_end as f64..end as f64 / expected_end as f64);
+            self.score(groups.start..end, (&self.votes.unused(), &mut []))?;
+        }
+        Ok(self.winners[groups.start - self.arguments.first_group as usize..][..groups.len()].to_vec())
+    }
+}

@@ -1,0 +1,120 @@
+use cubecl::prelude::*;
+
+use super::gpu::{PREPARE_THREADS, PrepareArgs, SCORE_THREADS, ScoreArgs};
+use super::sample::{CELL_SLOTS, FULL_VOTE, GROUP, cell_hash, draw, is_plausible, quad, scored_pair, solve};
+
+type F4 = Vector<f32, Const<4>>;
+
+/// Pairs that a thread holds in registers while it goes through a group's models.
+const OWN_PAIRS: usize = 8;
+
+#[cube]
+fn cell_slot(pair: F4, args: &PrepareArgs) -> usize {
+    cell_hash(pair.extract(2usize), pair.extract(3usize), args.cells_per_unit) as usize % CELL_SLOTS
+}
+
+/// One cube picks the scored pairs and shares out the votes of each cell of destinations.
+#[cube]
+pub fn prepare(_cube: u32, pairs: &[F4], scored: &mut [F4], votes: &mut [u32], args: &PrepareArgs) {
+    let counts = Shared::<[Atomic<u32>]>::new_slice(CELL_SLOTS);
+    for slot in range_stepped(UNIT_POS as usize, CELL_SLOTS, PREPARE_THREADS as usize) {
+        counts[slot].store(0u32);
+    }
+    sync_cube();
+    for index in range_stepped(UNIT_POS, args.scored, PREPARE_THREADS) {
+        let pair = pairs[scored_pair(index, args.scored, args.pairs) as usize];
+        scored[index as usize] = pair;
+        counts[cell_slot(pair, args)].fetch_add(1u32);
+    }
+    sync_cube();
+    for index in range_stepped(UNIT_POS, args.scored, PREPARE_THREADS) {
+        votes[index as usize] = FULL_VOTE / counts[cell_slot(scored[index as usize], args)].load();
+    }
+}
+
+/// A cube takes a group: 32 threads solve its samples, then all score the plausible ones. `pairs` and `points` are
+/// the same values.
+#[cube]
+pub fn score(cube: u32, pairs: &[F4], points: &[f32], votes: &[u32], winners: &mut [u32], args: &ScoreArgs) {
+    // For each sample: its origin, the rows u and v, and the row w with a flag.
+    let mut models = Shared::<[F4]>::new_slice(3 * GROUP);
+    let scores = Shared::<[Atomic<u32>]>::new_slice(GROUP);
+    let thread = UNIT_POS as usize;
+    let first_sample = (args.first_group + cube) * GROUP as u32;
+    if thread < GROUP {
+        let sample = first_sample + UNIT_POS;
+        let a = draw(args.seed, sample, 0u32, args.scored);
+        let b = draw(args.seed, sample, 1u32, args.scored);
+        let c = draw(args.seed, sample, 2u32, args.scored);
+        let origin = draw(args.seed, sample, 3u32, args.scored);
+        let src = quad(points, 0u32, a, b, c, origin);
+        let dst = quad(points, 2u32, a, b, c, origin);
+        let mut rows = F4::new(0.0f32);
+        let mut depths = F4::new(0.0f32);
+        if is_plausible(&src, &dst, args.threshold) {
+            let solution = solve(&src, &dst);
+            rows.insert(0usize, solution.u.x);
+            rows.insert(1usize, solution.u.y);
+            rows.insert(2usize, solution.v.x);
+            rows.insert(3usize, solution.v.y);
+            depths.insert(0usize, solution.w.x);
+            depths.insert(1usize, solution.w.y);
+            depths.insert(2usize, 1.0f32);
+        }
+        models[thread] = pairs[origin as usize];
+        models[GROUP + thread] = rows;
+        models[2 * GROUP + thread] = depths;
+        scores[thread].store(0u32);
+    }
+    sync_cube();
+
+    for first in range_stepped(UNIT_POS, args.scored, SCORE_THREADS * OWN_PAIRS as u32) {
+        let mut own_pairs = Array::<F4>::new(OWN_PAIRS);
+        let mut own_votes = Array::<u32>::new(OWN_PAIRS);
+        #[unroll]
+        for own in 0..OWN_PAIRS {
+            let index = first + own as u32 * SCORE_THREADS;
+            own_pairs[own] = pairs[min(index, args.scored - 1) as usize];
+            own_votes[own] = select(index < args.scored, votes[min(index, args.scored - 1) as usize], 0u32);
+        }
+        for sample in 0..GROUP {
+            let depths = models[2 * GROUP + sample];
+            if depths.extract(2usize) != 0.0 {
+                let origin = models[sample];
+                let rows = models[GROUP + sample];
+                let mut sum = 0u32;
+                #[unroll]
+                for own in 0..OWN_PAIRS {
+                    sum +=
+                        select(is_inlier(own_pairs[own] - origin, rows, depths, args.threshold), own_votes[own], 0u32);
+                }
+                if sum != 0 {
+                    scores[sample].fetch_add(sum);
+                }
+            }
+        }
+    }
+    sync_cube();
+
+    if thread == 0 {
+        // A score has 25 bits. Below them, ties go to the first sample.
+        let mut best = 0u32;
+        #[unroll]
+        for sample in 0..GROUP {
+            best = max(best, scores[sample].load() * GROUP as u32 + comptime![(GROUP - 1 - sample) as u32]);
+        }
+        winners[2 * cube as usize] = best / GROUP as u32;
+        winners[2 * cube as usize + 1] = first_sample + (GROUP as u32 - 1) - best % GROUP as u32;
+    }
+}
+
+/// Errors are scaled by the depth, which saves a division. Behind the horizon the bound is negative.
+#[cube]
+fn is_inlier(pair: F4, rows: F4, depths: F4, threshold: f32) -> bool {
+    let x = pair.extract(0usize);
+    let y = pair.extract(1usize);
+    let depth = fma(x, depths.extract(0usize), fma(y, depths.extract(1usize), 1.0f32));
+    let across = fma(pair.extract(2usize), depth, -fma(x, rows.extract(0usize), y * rows.extract(1usize)));
+    let down = fma(pair.extract(3usize), depth, -fma(x, rows.extract(2usize), y * rows.extract(3usize)));
+    fma(across, across, down * down) < depth * depth.abs() * (threshold * threshold)
+}

@@ -1,0 +1,165 @@
+//! Polishing a model in `f64`: Gauss-Newton steps on the forward error, with Tukey's weights.
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch};
+use nalgebra::{Matrix3, SMatrix, SVector};
+
+use super::pairs::{Columns, Pairs};
+use super::sample::Solution;
+
+/// A homography between offsets from one pair, where it is finite by construction. That keeps the normal equations
+/// well conditioned, and `w > 0` then means "on the same side of the horizon".
+#[derive(Clone, Copy)]
+pub struct Model {
+    /// The matrix by rows, without its last element, which is 1.
+    entries: SVector<f64, 8>,
+    /// x, y, x' and y'.
+    origin: [f64; 4],
+}
+
+/// A model and its support.
+pub struct Fitted {
+    pub model: Model,
+    /// The sum of the inliers' weights, each falling smoothly to 0 at the threshold.
+    pub quality: f64,
+    /// The number of inliers, and the sum of their weights.
+    pub inliers: usize,
+    pub votes: f64,
+}
+
+impl Model {
+    pub fn new(Solution { u, v, w }: &Solution, origin: [f64; 4]) -> Self {
+        Self { entries: [u.x, u.y, 0.0, v.x, v.y, 0.0, w.x, w.y].map(f64::from).into(), origin }
+    }
+
+    pub fn matrix(&self) -> [[f64; 3]; 3] {
+        let [x, y, u, v] = self.origin;
+        let local = Matrix3::from_row_slice(self.entries.push(1.0).as_slice());
+        let matrix = Matrix3::new_translation(&[u, v].into()) * local * Matrix3::new_translation(&[-x, -y].into());
+        // The last element is 1 less the terms of the origin. If they cancel, only their rounding errors are left.
+        let scale = if matrix.m33.abs() > 1e-9 { matrix.m33 } else { matrix.amax() };
+        (matrix / scale).transpose().into()
+    }
+
+    pub fn inliers(&self, pairs: &Columns, threshold: f64) -> Vec<bool> {
+        let (h, [xs, ys, us, vs]) = (&self.entries, &pairs.coordinates);
+        let is_inlier = |(((x, y), u), v): (((&f64, &f64), &f64), &f64)| {
+            let [x, y, u, v] = [x - self.origin[0], y - self.origin[1], u - self.origin[2], v - self.origin[3]];
+            let w = h[6] * x + h[7] * y + 1.0;
+            let (across, down) = (h[0] * x + h[1] * y + h[2] - u * w, h[3] * x + h[4] * y + h[5] - v * w);
+            (w > 0.0) & (across * across + down * down <= (threshold * w).powi(2))
+        };
+        xs[..pairs.len].iter().zip(ys).zip(us).zip(vs).map(is_inlier).collect()
+    }
+}
+
+/// Local optimisation on the scored pairs. The weights start wide, to gather the inliers that a rough model misses.
+pub fn polish(level: Level, pairs: &Pairs, model: Model) -> Fitted {
+    let widened =
+        [3.0, 1.5].iter().fold(model, |model, width| step(level, &pairs.scored, model, width * pairs.threshold).1);
+    converge(level, &pairs.scored, widened, pairs.threshold, 1e-2, 10)
+}
+
+/// The last refit, on all pairs.
+pub fn finish(level: Level, pairs: &Pairs, model: Model) -> Model {
+    converge(level, &pairs.all, model, pairs.threshold, 1e-6, 20).model
+}
+
+/// Takes steps until one gains less than `tolerance` of the quality.
+fn converge(level: Level, pairs: &Columns, model: Model, radius: f64, tolerance: f64, most_steps: usize) -> Fitted {
+    let (mut best, mut next) = step(level, pairs, model, radius);
+    for _ in 1..most_steps {
+        let (fitted, after) = step(level, pairs, next, radius);
+        let gain = fitted.quality - best.quality;
+        if gain >= 0.0 {
+            (best, next) = (fitted, after);
+        }
+        if gain.is_nan() || gain <= tolerance * best.quality {
+            break;
+        }
+    }
+    best
+}
+
+/// The support of a model within `radius`, and the model one step on.
+fn step(level: Level, pairs: &Columns, model: Model, radius: f64) -> (Fitted, Model) {
+    let sums = dispatch!(level, simd => accumulate(simd, pairs, &model, radius));
+    // With a = (x, y, 1) / w and the mapped point (u, v), the Jacobian's rows are (a, 0, -u a) and (0, a, -v a).
+    let outer = |moments: &[f64; 6], row: usize, column: usize| moments[[[0, 1, 3], [1, 2, 4], [3, 4, 5]][row][column]];
+    let normal = SMatrix::<f64, 8, 8>::from_fn(|row, column| {
+        let (row, column) = (row.max(column), row.min(column));
+        match (row / 3, column / 3) {
+            (0, 0) | (1, 1) => outer(&sums.moments[0], row % 3, column % 3),
+            (2, 2) => outer(&sums.moments[3], row % 3, column % 3),
+            (2, axis) => -outer(&sums.moments[1 + axis], row % 3, column % 3),
+            _ => 0.0,
+        }
+    });
+    let change = normal.cholesky().map(|factors| factors.solve(&SVector::from(sums.gradient)));
+    let entries = change
+        .filter(|change| change.iter().all(|entry| entry.is_finite()))
+        .map_or(model.entries, |change| model.entries + change);
+    let [quality, inliers, votes] = sums.support;
+    (Fitted { model, quality, inliers: inliers as usize, votes }, Model { entries, ..model })
+}
+
+struct Sums<T> {
+    /// The products xx, xy, yy, x, y and 1 of `a`, weighted by 1, u, v and u² + v².
+    moments: [[T; 6]; 4],
+    gradient: [T; 8],
+    /// Quality, inliers and votes.
+    support: [T; 3],
+}
+
+#[inline(always)]
+fn accumulate<S: Simd>(simd: S, pairs: &Columns, model: &Model, radius: f64) -> Sums<f64> {
+    let (lanes, h) = (S::f64s::LEN, &model.entries);
+    let (zero, one) = (S::f64s::splat(simd, 0.0), S::f64s::splat(simd, 1.0));
+    let mut sums = Sums { moments: [[zero; 6]; 4], gradient: [zero; 8], support: [zero; 3] };
+    for at in (0..pairs.weights.len()).step_by(lanes) {
+        let mut pair = [zero; 4];
+        for axis in 0..4 {
+            pair[axis] = S::f64s::from_slice(simd, &pairs.coordinates[axis][at..at + lanes]) - model.origin[axis];
+        }
+        let [x, y, target_u, target_v] = pair;
+        let vote = S::f64s::from_slice(simd, &pairs.weights[at..at + lanes]);
+        let w = x.mul_add(h[6], y.mul_add(h[7], one));
+        let inverse = one / w.max(1e-12);
+        let (u, v) =
+            (x.mul_add(h[0], y.mul_add(h[1], h[2])) * inverse, x.mul_add(h[3], y.mul_add(h[4], h[5])) * inverse);
+        let (error_u, error_v) = (target_u - u, target_v - v);
+        let closeness = error_u.mul_add(error_u, error_v * error_v).mul_add(-1.0 / (radius * radius), one);
+        let is_inlier = closeness.simd_gt(zero) & w.simd_gt(zero) & vote.simd_gt(zero);
+        if !is_inlier.any_true() {
+            continue;
+        }
+        let weight = is_inlier.select(closeness * closeness * vote, zero);
+        sums.support[0] = weight.mul_add(closeness, sums.support[0]);
+        sums.support[1] += is_inlier.select(one, zero);
+        sums.support[2] += is_inlier.select(vote, zero);
+
+        let a = [x * inverse, y * inverse, inverse];
+        let weighted = [a[0] * weight, a[1] * weight, a[2] * weight];
+        let (spread, along) = (u.mul_add(u, v * v), -u.mul_add(error_u, v * error_v));
+        for (index, (row, column)) in [(0, 0), (0, 1), (1, 1), (0, 2), (1, 2), (2, 2)].into_iter().enumerate() {
+            let product = weighted[row] * a[column];
+            sums.moments[0][index] += product;
+            if row < 2 {
+                sums.moments[1][index] = product.mul_add(u, sums.moments[1][index]);
+                sums.moments[2][index] = product.mul_add(v, sums.moments[2][index]);
+            }
+            if column < 2 {
+                sums.moments[3][index] = product.mul_add(spread, sums.moments[3][index]);
+            }
+        }
+        for (index, sum) in sums.gradient.iter_mut().enumerate() {
+            *sum = weighted[index % 3].mul_add([error_u, error_v, along][index / 3], *sum);
+        }
+    }
+    let total = |sum: S::f64s| sum.as_slice().iter().sum();
+    Sums {
+        moments: sums.moments.map(|sums| sums.map(total)),
+        gradient: sums.gradient.map(total),
+        support: sums.support.map(total),
+    }
+}

@@ -1,0 +1,100 @@
+//! The one instruction that differs between CPUs: multiply the parts of 32-bit words and add them to a sum.
+
+use fearless_simd::prelude::*;
+
+pub trait Dot<S: Simd>: Copy {
+    /// Descriptor values in a word: four bytes, or two widened to 16 bits.
+    const VALUES: usize;
+    /// What is subtracted from each query value, where the instruction wants one side signed.
+    const QUERY_OFFSET: u8 = 0;
+
+    fn accumulate(self, sums: S::i32s, queries: S::i32s, train: S::i32s) -> S::i32s;
+}
+
+/// 16-bit pairs, which every instruction set has.
+#[derive(Clone, Copy)]
+pub struct Pairs;
+
+impl<S: Simd> Dot<S> for Pairs {
+    const VALUES: usize = 2;
+
+    #[inline(always)]
+    fn accumulate(self, sums: S::i32s, queries: S::i32s, train: S::i32s) -> S::i32s {
+        sums + queries.bitcast::<S::i16s>().pairwise_dot_product(train.bitcast::<S::i16s>())
+    }
+}
+
+/// Four bytes at once. A value is proof that the CPU has the instruction.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[derive(Clone, Copy)]
+pub struct FourBytes(());
+
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+impl FourBytes {
+    pub fn detect(instructions: &crate::device::Instructions) -> Option<Self> {
+        instructions.has_byte_dot.then_some(Self(()))
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use std::arch::x86_64::{_mm256_dpbusd_avx_epi32, _mm512_dpbusd_epi32};
+
+    use fearless_simd::prelude::*;
+    use fearless_simd::{Avx2, Avx512, i32x8, i32x16};
+
+    use super::{Dot, FourBytes};
+
+    impl Dot<Avx512> for FourBytes {
+        const VALUES: usize = 4;
+        const QUERY_OFFSET: u8 = 128;
+
+        #[inline(always)]
+        fn accumulate(self, sums: i32x16<Avx512>, queries: i32x16<Avx512>, train: i32x16<Avx512>) -> i32x16<Avx512> {
+            // SAFETY: the `Avx512` level includes VNNI.
+            unsafe { _mm512_dpbusd_epi32(sums.into(), train.into(), queries.into()) }.simd_into(sums.simd)
+        }
+    }
+
+    impl Dot<Avx2> for FourBytes {
+        const VALUES: usize = 4;
+        const QUERY_OFFSET: u8 = 128;
+
+        #[inline(always)]
+        fn accumulate(self, sums: i32x8<Avx2>, queries: i32x8<Avx2>, train: i32x8<Avx2>) -> i32x8<Avx2> {
+            // SAFETY: with the `Avx2` level, `self` proves AVX-VNNI.
+            unsafe { _mm256_dpbusd_avx_epi32(sums.into(), train.into(), queries.into()) }.simd_into(sums.simd)
+        }
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+mod arm {
+    use std::arch::aarch64::int32x4_t;
+
+    use fearless_simd::prelude::*;
+    use fearless_simd::{Neon, i32x4};
+
+    use super::{Dot, FourBytes};
+
+    /// Its intrinsic is not yet stable.
+    #[inline]
+    #[target_feature(enable = "dotprod")]
+    fn udot(mut sums: int32x4_t, a: int32x4_t, b: int32x4_t) -> int32x4_t {
+        // SAFETY: the instruction touches only these registers.
+        unsafe {
+            std::arch::asm!("udot {0:v}.4s, {1:v}.16b, {2:v}.16b", inout(vreg) sums, in(vreg) a, in(vreg) b, options(pure, nomem, nostack));
+        }
+        sums
+    }
+
+    impl Dot<Neon> for FourBytes {
+        const VALUES: usize = 4;
+
+        #[inline(always)]
+        fn accumulate(self, sums: i32x4<Neon>, queries: i32x4<Neon>, train: i32x4<Neon>) -> i32x4<Neon> {
+            // SAFETY: `self` proves the dot product extension.
+            unsafe { udot(sums.into(), queries.into(), train.into()) }.simd_into(sums.simd)
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! Lanner finds things in images, on the GPU and the CPU.
+//!
+//! ```
+//! use lanner::{Color, Device, find_homography, imread, match_features, sift};
+//!
+//! # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))?;
+//! let device = Device::new("auto")?;
+//! let a = sift(&device, &imread("samples/cup.png", Color::Gray)?, &Default::default())?;
+//! let b = sift(&device, &imread("samples/scene.jpg", Color::Gray)?, &Default::default())?;
+//! let matches = match_features(&device, &a, &b, &Default::default())?;
+//! let homography = find_homography(&device, &matches, &Default::default())?.expect("the cup is in the scene");
+//! println!("the cup's first corner is at {:?}", homography.transform([0.0, 0.0]));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Points are (x, y), the centre of the first pixel is (0, 0), and angles are degrees, clockwise on screen.
+//! Every type is `Send + Sync`, and a result never depends on earlier or concurrent calls. Results made on a GPU
+//! stay there until they are read, which is why their accessors return a [`Result`].
+
+mod array;
+mod device;
+mod error;
+mod features;
+mod homography;
+mod knn;
+mod matching;
+#[cfg(feature = "kernel-source")]
+mod scan;
+mod sift;
+mod stored;
+
+pub use array::{Array, ArrayView, Color, Element, ElementType, imread};
+pub use device::{Device, DeviceInfo, DeviceOptions, devices, parse_bytes};
+pub use error::{Error, Result};
+pub use features::{Features, Keypoint};
+pub use homography::{Homography, HomographyOptions, PointPairs, find_homography};
+pub use knn::{KnnOptions, Metric, Neighbors, knn};
+pub use lanner_gpu::{Progress, Stats};
+pub use matching::{Match, MatchOptions, Matches, match_features};
+pub use sift::{SiftOptions, sift, sift_describe};

@@ -1,0 +1,146 @@
+//! Separable Gaussian blur of a few rows. Every pixel takes the same operations in the same order, wherever it lies
+//! in a tile, so results do not depend on the tiling.
+
+use fearless_simd::prelude::*;
+
+/// Rows made at once. They share the loads of the vertical pass.
+pub const ROWS: usize = 4;
+/// Rows are processed in whole steps of at most this many floats.
+pub const COLUMN_STEP: usize = 128;
+
+/// Mirrors an index about the first and last pixels, as often as it takes.
+#[inline(always)]
+pub fn reflect(index: isize, length: usize) -> usize {
+    if (0..length as isize).contains(&index) {
+        return index as usize;
+    }
+    let period = 2 * (length - 1);
+    let phase = index.unsigned_abs() % period;
+    phase.min(period - phase)
+}
+
+fn between_pitch(width: usize, radius: usize) -> usize {
+    width.next_multiple_of(COLUMN_STEP) + 2 * radius.next_multiple_of(16)
+}
+
+/// The floats that [`blur_rows`] needs between its passes.
+pub fn between_floats(width: usize, radius: usize) -> usize {
+    ROWS * between_pitch(width, radius)
+}
+
+/// # Safety
+/// `values[index..]` holds a whole vector.
+#[inline(always)]
+unsafe fn load<S: Simd>(simd: S, values: &[f32], index: usize) -> S::f32s {
+    // SAFETY: the caller's.
+    S::f32s::from_slice(simd, unsafe { values.get_unchecked(index..index + S::f32s::LEN) })
+}
+
+/// Blurs the rows of `source` that start at `sources`, `ROWS + 2 * radius` of them, into those of `target` that
+/// start at `targets`.
+#[inline(always)]
+#[expect(clippy::too_many_arguments)]
+pub fn blur_rows<S: Simd>(
+    simd: S,
+    taps: &[f32],
+    source: &[f32],
+    sources: &[usize],
+    between: &mut [f32],
+    target: &mut [f32],
+    targets: [usize; ROWS],
+    width: usize,
+) {
+    let radius = taps.len() - 1;
+    let (pitch, pad) = (between_pitch(width, radius), radius.next_multiple_of(16));
+    blur_down(simd, taps, source, sources, &mut between[pad..], pitch, width);
+    for (row, start) in between.chunks_exact_mut(pitch).zip(targets) {
+        for distance in 1..=radius {
+            row[pad - distance] = row[pad + reflect(-(distance as isize), width)];
+            row[pad + width - 1 + distance] = row[pad + reflect((width - 1 + distance) as isize, width)];
+        }
+        blur_across(simd, taps, &row[pad - radius..], &mut target[start..], width);
+    }
+}
+
+/// Tap `d` weighs the sum of the two rows `d` away. Going to the next tap, the rows above and below each shift by
+/// one output, so a tap costs two loads for all four outputs.
+#[inline(always)]
+fn blur_down<S: Simd>(
+    simd: S,
+    taps: &[f32],
+    source: &[f32],
+    rows: &[usize],
+    target: &mut [f32],
+    pitch: usize,
+    width: usize,
+) {
+    let (radius, lanes) = (taps.len() - 1, S::f32s::LEN);
+    assert!(rows.iter().all(|row| row + width.next_multiple_of(lanes) <= source.len()));
+    let (earlier, later) = (&rows[..radius], &rows[radius + ROWS..][..radius]);
+    let centre: [usize; ROWS] = std::array::from_fn(|row| rows[radius + row]);
+    for x in (0..width).step_by(lanes) {
+        let mut above = [S::f32s::splat(simd, 0.0); ROWS];
+        for row in 0..ROWS {
+            // SAFETY: asserted above for every row.
+            above[row] = unsafe { load(simd, source, centre[row] + x) };
+        }
+        let (mut below, mut sums) = (above, above);
+        for sum in &mut sums {
+            *sum *= taps[0];
+        }
+        let mut apply = |tap: f32, earlier: usize, later: usize| {
+            // SAFETY: as above.
+            let (top, bottom) = unsafe { (load(simd, source, earlier + x), load(simd, source, later + x)) };
+            above = [top, above[0], above[1], above[2]];
+            below = [below[1], below[2], below[3], bottom];
+            for row in 0..ROWS {
+                sums[row] = (above[row] + below[row]).mul_add(tap, sums[row]);
+            }
+        };
+        // Four taps at a time bring the rows back to their registers.
+        let (fours, rest) = taps[1..].as_chunks::<4>();
+        for ((taps, earlier), later) in
+            fours.iter().zip(earlier.as_rchunks::<4>().1.iter().rev()).zip(later.as_chunks::<4>().0)
+        {
+            for step in 0..4 {
+                apply(taps[step], earlier[3 - step], later[step]);
+            }
+        }
+        for ((&tap, &earlier), &later) in
+            rest.iter().zip(earlier[..rest.len()].iter().rev()).zip(&later[radius - rest.len()..])
+        {
+            apply(tap, earlier, later);
+        }
+        for (row, sum) in sums.iter().enumerate() {
+            sum.store_slice(&mut target[row * pitch + x..][..lanes]);
+        }
+    }
+}
+
+/// `source` starts a radius before the first pixel.
+#[inline(always)]
+fn blur_across<S: Simd>(simd: S, taps: &[f32], source: &[f32], target: &mut [f32], width: usize) {
+    const VECTORS: usize = 8;
+    let (radius, lanes) = (taps.len() - 1, S::f32s::LEN);
+    let width = width.next_multiple_of(VECTORS * lanes);
+    assert!(width + 2 * radius <= source.len());
+    for (step, target) in target[..width].chunks_exact_mut(VECTORS * lanes).enumerate() {
+        let centre = step * VECTORS * lanes + radius;
+        let mut sums = [S::f32s::splat(simd, 0.0); VECTORS];
+        for (vector, sum) in sums.iter_mut().enumerate() {
+            // SAFETY: asserted above, for up to a radius either way.
+            *sum = unsafe { load(simd, source, centre + vector * lanes) } * taps[0];
+        }
+        for (distance, &tap) in taps.iter().enumerate().skip(1) {
+            for (vector, sum) in sums.iter_mut().enumerate() {
+                let here = centre + vector * lanes;
+                // SAFETY: as above.
+                let pair = unsafe { load(simd, source, here - distance) + load(simd, source, here + distance) };
+                *sum = pair.mul_add(tap, *sum);
+            }
+        }
+        for (sum, target) in sums.iter().zip(target.chunks_exact_mut(lanes)) {
+            sum.store_slice(target);
+        }
+    }
+}

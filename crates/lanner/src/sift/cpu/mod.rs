@@ -1,0 +1,149 @@
+//! SIFT on the CPU. Each octave is cut into tiles, and a tile streams from top to bottom through rings of rows that
+//! stay in the cache. Only the first plane of the next octave is ever stored whole.
+
+mod blur;
+mod describe;
+mod detect;
+mod gradient;
+mod orient;
+mod rings;
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use fearless_simd::dispatch;
+use fearless_simd::prelude::*;
+use parking_lot::Mutex;
+
+use self::describe::Describer;
+use self::detect::Detector;
+use self::rings::{Rings, Source};
+use super::found::{self, Found, is_unmasked};
+use super::method::{measure, patch_of};
+use super::tiles::{self, Tile};
+use super::{Request, WHITE};
+use crate::array::Rows;
+use crate::device::cpu::CpuJob;
+use crate::{Features, Keypoint, Result};
+
+/// The widest core whose working rows fit a core's cache, and the tallest that keeps a task near 20 ms.
+const MAX_CORE: [usize; 2] = [1280, 1100];
+
+/// The grid whose slowest thread, margins included, has the least to do.
+fn tiles_for(size: [usize; 2], margin: usize, threads: usize) -> Vec<Tile> {
+    let least = [0, 1].map(|axis| size[axis].div_ceil(MAX_CORE[axis].max(4 * margin)));
+    let more = threads.min(16);
+    let grids = (0..more).flat_map(|x| (0..more).map(move |y| [least[0] + x, least[1] + y]));
+    let time = |counts: &[usize; 2]| {
+        let side =
+            |axis: usize| (size[axis].div_ceil(counts[axis]) + margin * (counts[axis] - 1).min(2)).min(size[axis]);
+        // Waking a helper costs as much as this many pixels.
+        let tasks = counts[0] * counts[1];
+        tasks.div_ceil(threads) * side(0) * side(1) + 1000 * tasks.min(threads)
+    };
+    Tile::grid(size, grids.min_by_key(time).unwrap_or(least), margin, 2)
+}
+
+pub fn run(job: &mut CpuJob, request: &Request) -> Result<Features> {
+    request.check_pixels()?;
+    let (scales, level) = (&request.scales, job.instructions().level);
+    let (image, mask) = (request.image.rows()?, request.options.mask.map(|mask| mask.rows()).transpose()?);
+    let plan: Vec<_> =
+        (0..scales.octaves).map(|o| tiles_for(scales.size(o), scales.margin(o, 1), job.threads())).collect();
+    let widest = plan.iter().flatten().map(|tile| tile.size()[0]).max().unwrap_or(0);
+    let most_tiles = plan.iter().map(Vec::len).max().unwrap_or(0);
+    let plane_bytes = [1, 2].map(|octave| scales.size(octave).iter().product::<usize>() * size_of::<f32>());
+    let (starts, mut workers) =
+        job.scratch(&plane_bytes, Rings::floats(scales, widest) * size_of::<f32>(), most_tiles)?;
+    let (mut next_start, mut start) = (starts[0].values::<f32>(), starts[1].values::<f32>());
+
+    let found = Mutex::new(Vec::new());
+    for (octave, tiles) in plan.iter().enumerate() {
+        let source = match octave {
+            0 => Source::Image { rows: image, gain: WHITE / request.white_level() },
+            _ => Source::Plane { pixels: &start, width: scales.size(octave)[0] },
+        };
+        let [next_width, next_height] = scales.size(octave + 1);
+        let next_rows: Vec<_> = next_start.chunks_exact_mut(next_width).take(next_height).map(Mutex::new).collect();
+        let assigned = request.given.map(|given| tiles::assign(given, scales, octave..octave + 1, tiles));
+        job.begin_step(scales.share(octave..octave + 1));
+        job.for_each(tiles.len(), &mut workers, |index, scratch| {
+            let (tile, mut memory) = (&tiles[index], scratch.values());
+            let mut rings = Rings::new(&mut memory, scales, octave, tile, source, &next_rows);
+            let features = dispatch!(level, simd => match (request.given, &assigned) {
+                (Some(given), Some(assigned)) => describe_given(simd, request, &mut rings, given, &assigned[index]),
+                _ => detect_and_describe(simd, request, &mut rings, tile, mask.as_ref()),
+            });
+            found.lock().push(features);
+        })?;
+        std::mem::swap(&mut start, &mut next_start);
+    }
+    found::collect(request, found.into_inner())
+}
+
+#[inline(always)]
+fn detect_and_describe<S: Simd>(
+    simd: S,
+    request: &Request,
+    rings: &mut Rings,
+    tile: &Tile,
+    mask: Option<&Rows>,
+) -> Vec<Found> {
+    let (scales, planes) = (&request.scales, rings.planes);
+    let (mut detector, mut describer) = (Detector::new(scales, tile), Describer::new(request.options.root));
+    let (mut found, mut sites, mut angles) = (Vec::new(), Vec::new(), Vec::new());
+    // The strongest responses so far. A site that cannot join them is not worth describing.
+    let (mut strongest, limit) = (BinaryHeap::new(), request.options.max_features.unwrap_or(usize::MAX));
+    for y in tile.search_area()[1].clone() {
+        rings.advance(simd, y);
+        detector.search_row(simd, rings.pixels(), &planes, y, &mut sites);
+        for site in sites.drain(..) {
+            let blob = measure(rings.pixels(), &planes, &scales.criteria, &site);
+            let is_weak = strongest.len() >= limit && strongest.peek() < Some(&Reverse(blob.response.to_bits()));
+            if is_weak || !is_unmasked(mask, blob.x, blob.y) {
+                continue;
+            }
+            orient::peak_angles(simd, rings.pixels(), &planes, &site, &blob, &mut angles);
+            for angle in angles.drain(..) {
+                let keypoint = Keypoint { x: blob.x, y: blob.y, size: blob.size, angle, response: blob.response };
+                let patch =
+                    patch_of(&planes, blob.x, blob.y, blob.size, angle, scales.patch_radius(scales.layers) as i32);
+                let order =
+                    [planes.octave as i32, site.layer, planes.top + site.y, planes.left + site.x].map(|v| v as usize);
+                found.push(Found {
+                    order,
+                    keypoint,
+                    descriptor: describer.describe(simd, rings.pixels(), &planes, site.layer, &patch),
+                });
+                strongest.push(Reverse(blob.response.to_bits()));
+                if strongest.len() > limit {
+                    strongest.pop();
+                }
+            }
+        }
+    }
+    rings.finish(simd);
+    found
+}
+
+#[inline(always)]
+fn describe_given<S: Simd>(
+    simd: S,
+    request: &Request,
+    rings: &mut Rings,
+    given: &[Keypoint],
+    indices: &[usize],
+) -> Vec<Found> {
+    let (scales, planes) = (&request.scales, rings.planes);
+    let (mut describer, mut found, mut indices) = (Describer::new(request.options.root), Vec::new(), indices.to_vec());
+    indices.sort_by(|&a, &b| given[a].y.total_cmp(&given[b].y));
+    for index in indices {
+        let keypoint @ Keypoint { x, y, size, angle, .. } = given[index];
+        let patch = patch_of(&planes, x, y, size, angle, scales.patch_radius(scales.layers) as i32);
+        rings.advance(simd, patch.y.max(0) as usize);
+        let descriptor = describer.describe(simd, rings.pixels(), &planes, scales.place_of(size).1 as i32, &patch);
+        found.push(Found { order: [index, 0, 0, 0], keypoint, descriptor });
+    }
+    rings.finish(simd);
+    found
+}

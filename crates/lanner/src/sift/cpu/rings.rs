@@ -1,0 +1,218 @@
+//! A tile's Gaussian planes, computed on demand and kept only near the row that is being searched.
+
+use fearless_simd::prelude::*;
+use parking_lot::Mutex;
+
+use super::blur::{self, ROWS, reflect};
+use crate::array::Rows;
+use crate::sift::method::{Planes, WANDER, row_start};
+use crate::sift::scales::{Blur, ScaleSpace};
+use crate::sift::tiles::Tile;
+use crate::{Element, ElementType};
+
+/// Floats after a row's end that vector loops may read or write.
+pub const SLACK: usize = blur::COLUMN_STEP;
+
+/// Where an octave's first plane comes from.
+#[derive(Clone, Copy)]
+pub enum Source<'a> {
+    /// The input, to be scaled by `gain`, doubled and blurred.
+    Image { rows: Rows<'a>, gain: f32 },
+    /// Every other pixel of the last octave.
+    Plane { pixels: &'a [f32], width: usize },
+}
+
+pub struct Rings<'a, 'n> {
+    /// A ring for the doubled image, then one for each plane.
+    pixels: &'a mut [f32],
+    /// Rows between the two passes of a blur.
+    between: &'a mut [f32],
+    pub planes: Planes,
+    scales: &'a ScaleSpace,
+    tile: &'a Tile,
+    source: Source<'a>,
+    next_octave: &'a [Mutex<&'n mut [f32]>],
+    /// For each ring, the rows made so far, and how far past the searched row it must be made.
+    made: Vec<usize>,
+    leads: Vec<usize>,
+}
+
+/// For each ring, the rows past the searched one that are read, and the height that holds all that is in use.
+fn ring_extents(scales: &ScaleSpace) -> (Vec<usize>, usize) {
+    let mut leads = vec![0; scales.layers + 4];
+    let mut height = 0;
+    for ring in (0..leads.len()).rev() {
+        let read = ring.checked_sub(1).map_or(0, |layer| scales.reach(layer) + WANDER as usize);
+        let blurred = scales.blurs.get(ring).map(|blur| (leads[ring + 1] + ROWS, blur.radius()));
+        leads[ring] = read.max(blurred.map_or(0, |(lead, radius)| lead + radius));
+        // The next blur reads a radius behind its own rows, and more where it reflects at the bottom.
+        let behind = blurred.map_or(0, |(lead, radius)| leads[ring] - lead + radius + 3 * ROWS);
+        height = height.max(behind).max(if ring == 0 { 0 } else { leads[ring] + read + ROWS + 1 });
+    }
+    (leads, height.next_power_of_two())
+}
+
+/// An odd number of cache lines, so that a column spreads over the cache's sets.
+fn pitch_for(width: usize) -> usize {
+    (width + SLACK).next_multiple_of(32) + 16
+}
+
+/// One more row than the ring has, for the same reason.
+fn plane_floats(scales: &ScaleSpace, width: usize) -> usize {
+    (ring_extents(scales).1 + 1) * pitch_for(width)
+}
+
+impl<'a, 'n> Rings<'a, 'n> {
+    /// The memory for tiles up to this wide.
+    pub fn floats(scales: &ScaleSpace, width: usize) -> usize {
+        let radius = scales.blurs.iter().map(Blur::radius).max().unwrap_or(0);
+        (scales.layers + 4) * plane_floats(scales, width) + blur::between_floats(width, radius)
+    }
+
+    pub fn new(
+        memory: &'a mut [f32],
+        scales: &'a ScaleSpace,
+        octave: usize,
+        tile: &'a Tile,
+        source: Source<'a>,
+        next_octave: &'a [Mutex<&'n mut [f32]>],
+    ) -> Self {
+        let ([width, height], (leads, ring_height)) = (tile.size(), ring_extents(scales));
+        let plane = plane_floats(scales, width);
+        let (pixels, between) = memory.split_at_mut(leads.len() * plane);
+        let planes = Planes {
+            start: plane as u32,
+            plane: plane as u32,
+            pitch: pitch_for(width) as u32,
+            row_mask: ring_height as u32 - 1,
+            width: width as i32,
+            height: height as i32,
+            octave: octave as u32,
+            left: tile.window[0].start as i32,
+            top: tile.window[1].start as i32,
+        };
+        Self { pixels, between, planes, scales, tile, source, next_octave, made: vec![0; leads.len()], leads }
+    }
+
+    pub fn pixels(&self) -> &[f32] {
+        self.pixels
+    }
+
+    /// Makes all that a search of row `y`, and the features that it finds, will read. `y` must not fall.
+    #[inline(always)]
+    pub fn advance<S: Simd>(&mut self, simd: S, y: usize) {
+        for ring in 1..self.leads.len() {
+            // The last ring pulls the others along, so none runs further ahead than it must.
+            self.pull(simd, self.leads.len() - ring, y + self.leads[self.leads.len() - ring] + 1);
+        }
+    }
+
+    /// Completes this tile's part of the next octave.
+    #[inline(always)]
+    pub fn finish<S: Simd>(&mut self, simd: S) {
+        self.pull(simd, self.scales.layers + 1, self.tile.local_core()[1].end);
+    }
+
+    /// Makes the first `rows` rows of a ring, and of those before it what that takes.
+    #[inline(always)]
+    fn pull<S: Simd>(&mut self, simd: S, ring: usize, rows: usize) {
+        let height = self.planes.height as usize;
+        let first_ring = usize::from(matches!(self.source, Source::Plane { .. }));
+        while self.made[ring] < rows.min(height) {
+            let is_starved = |ring: usize| {
+                ring > first_ring
+                    && self.made[ring - 1] < height.min(self.made[ring] + ROWS + self.scales.blurs[ring - 1].radius())
+            };
+            let ready = (0..=ring).rfind(|&ring| !is_starved(ring)).expect("the first ring is never starved");
+            let rows = self.made[ready]..height.min(self.made[ready] + ROWS);
+            simd.vectorize(
+                #[inline(always)]
+                || {
+                    if ready == first_ring {
+                        rows.clone().for_each(|y| self.load_row(ready, y));
+                    } else {
+                        self.blur_rows(simd, ready, rows.start);
+                    }
+                    if ready == self.scales.layers + 1 {
+                        rows.clone().step_by(2).for_each(|y| self.pass_on_row(y));
+                    }
+                },
+            );
+            self.made[ready] = rows.end;
+        }
+    }
+
+    #[inline(always)]
+    fn row_offset(&self, y: usize) -> usize {
+        (y & self.planes.row_mask as usize) * self.planes.pitch as usize
+    }
+
+    #[inline(always)]
+    fn load_row(&mut self, ring: usize, y: usize) {
+        let start = ring * self.planes.plane as usize + self.row_offset(y);
+        let (target, left, y) = (
+            &mut self.pixels[start..][..self.planes.width as usize],
+            self.planes.left as usize,
+            self.planes.top as usize + y,
+        );
+        match self.source {
+            Source::Plane { pixels, width } => target.copy_from_slice(&pixels[y * width + left..][..target.len()]),
+            Source::Image { rows, gain } => match rows.shape.element {
+                ElementType::U8 => double_row::<u8>(&rows, gain, left, y, self.between, target),
+                ElementType::U16 => double_row::<u16>(&rows, gain, left, y, self.between, target),
+                ElementType::F32 => double_row::<f32>(&rows, gain, left, y, self.between, target),
+            },
+        }
+    }
+
+    #[inline(always)]
+    fn blur_rows<S: Simd>(&mut self, simd: S, ring: usize, first: usize) {
+        let (blur, plane, height) =
+            (&self.scales.blurs[ring - 1], self.planes.plane as usize, self.planes.height as usize);
+        let sources = (0..ROWS + 2 * blur.radius()).map(|row| (first + row) as isize - blur.radius() as isize);
+        let sources: Vec<usize> = sources.map(|y| self.row_offset(reflect(y, height))).collect();
+        let targets = std::array::from_fn(|row| self.row_offset(first + row));
+        let (before, from_here) = self.pixels.split_at_mut(ring * plane);
+        let width = self.planes.width as usize;
+        blur::blur_rows(
+            simd,
+            &blur.taps,
+            &before[(ring - 1) * plane..],
+            &sources,
+            self.between,
+            from_here,
+            targets,
+            width,
+        );
+    }
+
+    /// Gives every other pixel of an even row of the core to the next octave.
+    #[inline(always)]
+    fn pass_on_row(&self, y: usize) {
+        let (whole_y, columns) = (self.planes.top as usize + y, &self.tile.core[0]);
+        if let Some(target) = self.next_octave.get(whole_y / 2).filter(|_| self.tile.core[1].contains(&whole_y)) {
+            let start = row_start(&self.planes, self.scales.layers as i32, y as i32) + self.tile.local_core()[0].start;
+            let pairs = self.pixels[start..].as_chunks::<2>().0;
+            target.lock()[columns.start / 2..columns.end / 2]
+                .iter_mut()
+                .zip(pairs)
+                .for_each(|(half, pair)| *half = pair[0]);
+        }
+    }
+}
+
+/// Row `y` of the doubled image from column `left`, which is even. Even pixels are the input's, odd ones lie halfway.
+#[inline(always)]
+fn double_row<T: Element>(image: &Rows, gain: f32, left: usize, y: usize, spare: &mut [f32], target: &mut [f32]) {
+    let [above, below] = [y / 2, y.div_ceil(2).min(image.shape.height - 1)].map(|y| &image.row::<T>(y)[left / 2..]);
+    let means = &mut spare[..target.len() / 2 + 1];
+    for ((mean, &above), &below) in means.iter_mut().zip(above).zip(below) {
+        *mean = (above.into() + below.into()) * (0.5 * gain);
+    }
+    if above.len() < means.len() {
+        means[above.len()] = means[above.len() - 1];
+    }
+    for ((pair, &here), &next) in target.as_chunks_mut::<2>().0.iter_mut().zip(&*means).zip(&means[1..]) {
+        *pair = [here, 0.5 * (here + next)];
+    }
+}

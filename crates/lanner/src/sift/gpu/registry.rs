@@ -1,0 +1,128 @@
+//! SIFT's kernels, their arguments and their shapes.
+
+use lanner_gpu::Table;
+
+use super::layout::Pyramid;
+#[cfg(feature = "kernel-source")]
+use crate::sift::kernels::{blur, describe, detect, double, orient, strongest};
+use crate::sift::method::{Criteria, MAX_PEAKS, Planes};
+
+/// Threads of the kernels that give each thread one item.
+pub const THREADS: u32 = 256;
+/// A blur cube reads this many columns, margins included, and writes this many rows.
+pub const BLUR_COLUMNS: u32 = 256;
+pub const BLUR_ROWS: u32 = 32;
+/// Pixels that a detection cube searches.
+pub const DETECT_COLUMNS: u32 = 128;
+pub const DETECT_ROWS: u32 = 8;
+pub const ORIENT_THREADS: u32 = 64;
+
+/// The words of the status: what the host reads between detection and description.
+pub const STATUS_SITES: usize = 0;
+pub const STATUS_KEYPOINTS: usize = 1;
+pub const STATUS_BAD_PIXEL: usize = 2;
+
+/// The words of a site's record: x, y, size and response, then these.
+#[cfg(feature = "kernel-source")]
+pub const RECORD_RESPONSE: usize = 3;
+pub const RECORD_PEAKS: usize = 4;
+pub const RECORD_ANGLES: usize = RECORD_PEAKS + 2;
+pub const RECORD_WORDS: usize = RECORD_ANGLES + MAX_PEAKS;
+
+/// Selection finds the cut-off response a byte at a time, with a histogram for each.
+pub const RANK_PASSES: u32 = 4;
+
+/// The columns that a blur cube reads on either side of those it writes.
+pub const fn blur_margin(radius: usize) -> u32 {
+    radius.next_multiple_of(8) as u32
+}
+
+lanner_gpu::arguments! {
+    pub struct DoubleArgs {
+        /// Of the input.
+        pub width: u32,
+        pub height: u32,
+        pub element_bytes: u32,
+        pub gain: f32,
+        /// The greatest magnitude that a pixel may have.
+        pub limit: f32,
+        pub pitch: u32,
+    }
+
+    /// The plane that a blur writes.
+    pub struct BlurShape {
+        pub width: u32,
+        pub height: u32,
+        pub pitch: u32,
+        /// The pitch of the next octave, if every other pixel goes there too; otherwise 0.
+        pub half_pitch: u32,
+    }
+
+    pub struct BlurArgs {
+        pub shape: BlurShape,
+        pub taps: Table<14>,
+    }
+
+    pub struct WideBlurArgs {
+        pub shape: BlurShape,
+        pub is_vertical: u32,
+        pub radius: u32,
+        /// The weight at distance d is `centre_tap * exp(falloff * d²)`.
+        pub centre_tap: f32,
+        pub falloff: f32,
+    }
+
+    pub struct Area {
+        pub left: i32,
+        pub top: i32,
+        pub right: i32,
+        pub bottom: i32,
+    }
+
+    pub struct DetectArgs {
+        pub planes: Planes,
+        pub criteria: Criteria,
+        pub search: Area,
+        pub core: Area,
+    }
+
+    pub struct SiteArgs {
+        pub pyramid: Pyramid,
+        pub capacity: u32,
+        /// Cubes in the launch.
+        pub cubes: u32,
+        /// 0 if there is no mask.
+        pub mask_width: u32,
+    }
+
+    pub struct SelectArgs {
+        pub capacity: u32,
+        /// The keypoints to keep.
+        pub limit: u32,
+        /// Histograms that are complete.
+        pub passes: u32,
+    }
+
+    pub struct DescribeArgs {
+        pub pyramid: Pyramid,
+        pub max_radius: i32,
+        pub is_root: u32,
+    }
+}
+
+lanner_gpu::kernels! {
+    pub static SIFT_DOUBLE = double::double(image, doubled, status; DoubleArgs), threads THREADS;
+    pub static SIFT_BLUR_5 = blur::blur(source, target, halved; BlurArgs; 5), threads THREADS;
+    pub static SIFT_BLUR_6 = blur::blur(source, target, halved; BlurArgs; 6), threads THREADS;
+    pub static SIFT_BLUR_8 = blur::blur(source, target, halved; BlurArgs; 8), threads THREADS;
+    pub static SIFT_BLUR_10 = blur::blur(source, target, halved; BlurArgs; 10), threads THREADS;
+    pub static SIFT_BLUR_13 = blur::blur(source, target, halved; BlurArgs; 13), threads THREADS;
+    pub static SIFT_BLUR_WIDE = blur::blur_wide(source, target, halved; WideBlurArgs), threads THREADS;
+    pub static SIFT_DETECT = detect::detect(vectors, pixels, marks; DetectArgs), threads DETECT_COLUMNS / 4 * DETECT_ROWS / 2;
+    pub static SIFT_LIST = detect::list(marks, sites, status; SiteArgs), threads THREADS;
+    pub static SIFT_ORIENT = orient::orient(pixels, mask, sites, status, records; SiteArgs), threads ORIENT_THREADS;
+    pub static SIFT_RANK = strongest::rank(records, status, histograms; SelectArgs), threads THREADS;
+    pub static SIFT_TALLY = strongest::tally(records, status, histograms, tallies; SelectArgs), threads THREADS;
+    pub static SIFT_EMIT = strongest::emit(records, sites, status, histograms, tallies, keypoints, marks; SelectArgs), threads THREADS;
+    pub static SIFT_DESCRIBE = describe::describe(pixels, keypoints, descriptors; DescribeArgs), threads 128;
+}

@@ -1,0 +1,205 @@
+//! SIFT (Lowe, "Distinctive Image Features from Scale-Invariant Keypoints", 2004), with OpenCV's conventions.
+//!
+//! The image is doubled and blurred step by step into octaves of `layers + 3` Gaussian planes, each octave half the
+//! size of the last. An extremum of the differences of neighbouring planes, refined by Newton's method, is a *site*.
+//! Each peak of a site's histogram of gradient directions makes a keypoint, and the gradients around a keypoint, in
+//! its own frame, make its descriptor.
+//!
+//! Every stage looks only a bounded way around a pixel, so a tile with a margin gives exactly the features of its
+//! core. The CPU always works in tiles, and a GPU does when the pyramid does not fit its memory limit.
+
+mod cpu;
+mod found;
+mod gpu;
+#[cfg(feature = "kernel-source")]
+mod kernels;
+mod method;
+mod scales;
+mod tiles;
+
+use self::scales::ScaleSpace;
+use crate::array::Shape;
+use crate::device::Job;
+use crate::error::require;
+use crate::{Array, ArrayView, Device, ElementType, Error, Features, Keypoint, Result};
+
+/// Bytes in a descriptor: 4 x 4 cells of 8 directions.
+const DESCRIPTOR_BYTES: usize = 128;
+/// Past this, `f32` cannot hold a position to a quarter of a pixel.
+const MAX_SIDE: usize = 1 << 21;
+/// The scale on which pixels and contrasts are computed.
+const WHITE: f32 = 255.0;
+/// A pixel this many times the white level shows that the white level is wrong.
+const MAX_OVEREXPOSURE: f32 = 4.0;
+
+/// Options of [`sift`] and [`sift_describe`]. The defaults are OpenCV's.
+#[derive(Clone, Copy, Debug)]
+pub struct SiftOptions<'a> {
+    /// Keep only this many features, the strongest. Ties go to the first in the output order.
+    pub max_features: Option<usize>,
+    /// A `u8` image of the same size: features where it is 0 are dropped, before `max_features` applies.
+    pub mask: Option<ArrayView<'a>>,
+    /// Scales searched in each octave, 1 to 16. The default is 3.
+    pub layers: usize,
+    /// The least contrast, times `layers`, on a scale where white is 1. The default is 0.04.
+    pub contrast_threshold: f32,
+    /// The greatest ratio of a feature's two curvatures; larger keeps more points on edges. The default is 10.
+    pub edge_threshold: f32,
+    /// The blur of each octave's first plane, 0.5 to 8. The default is 1.6.
+    pub sigma: f32,
+    /// Give RootSIFT descriptors: the square roots of the L1-normalised values.
+    pub root: bool,
+    /// The value of white. The default is 255 for `u8`, 65535 for `u16` and 1 for `f32`.
+    pub white_level: Option<f32>,
+    /// Also keep extrema whose refinement does not settle on a pixel, which OpenCV drops. On by default: they make
+    /// up for the matches that OpenCV loses when its quarter-pixel bias is removed.
+    pub keep_unsettled: bool,
+}
+
+impl Default for SiftOptions<'_> {
+    fn default() -> Self {
+        Self {
+            max_features: None,
+            mask: None,
+            layers: 3,
+            contrast_threshold: 0.04,
+            edge_threshold: 10.0,
+            sigma: 1.6,
+            root: false,
+            white_level: None,
+            keep_unsettled: true,
+        }
+    }
+}
+
+impl SiftOptions<'_> {
+    fn check(&self, image: &ArrayView) -> Result<()> {
+        let &Self { layers, contrast_threshold: contrast, edge_threshold: edge, sigma, .. } = self;
+        let (width, height) = (image.width(), image.height());
+        require!(width.min(height) > 0, "the image is empty: {width}x{height}");
+        require!(
+            width.max(height) <= MAX_SIDE,
+            "the image is {width}x{height}, over the limit of {MAX_SIDE} on a side"
+        );
+        require!(self.max_features != Some(0), "max_features is 0; leave it unset to keep every feature");
+        require!((1..=16).contains(&layers), "layers is {layers}, but must be 1 to 16");
+        require!((0.0..=16.0).contains(&contrast), "contrast_threshold is {contrast}, but must be 0 to 16");
+        require!(edge > 0.0 && edge.is_finite(), "edge_threshold is {edge}, but must be finite and above 0");
+        require!((0.5..=8.0).contains(&sigma), "sigma is {sigma}, but must be 0.5 to 8");
+        if let Some(white) = self.white_level {
+            require!((1e-30..=1e30).contains(&white), "white_level is {white}, but must be 1e-30 to 1e30");
+        }
+        if let Some(Shape { width: mask_width, height: mask_height, channels, element }) =
+            self.mask.map(|mask| mask.shape)
+        {
+            require!(
+                (mask_width, mask_height) == (width, height),
+                "the mask is {mask_width}x{mask_height} but the image is {width}x{height}"
+            );
+            require!(
+                (channels, element) == (1, ElementType::U8),
+                "the mask is {channels} x {element}, but must be 1 x u8"
+            );
+        }
+        Ok(())
+    }
+}
+
+/// A checked request, as the back ends see it.
+struct Request<'a> {
+    /// One channel.
+    image: ArrayView<'a>,
+    options: &'a SiftOptions<'a>,
+    scales: ScaleSpace,
+    /// The keypoints to describe, if they are not to be detected.
+    given: Option<&'a [Keypoint]>,
+}
+
+impl Request<'_> {
+    fn white_level(&self) -> f32 {
+        self.options.white_level.unwrap_or(match self.image.element_type() {
+            ElementType::U8 => u8::MAX.into(),
+            ElementType::U16 => u16::MAX.into(),
+            ElementType::F32 => 1.0,
+        })
+    }
+
+    /// Fails on the first pixel that is not finite or is far beyond white.
+    fn check_pixels(&self) -> Result<()> {
+        fn first_beyond<T: crate::Element>(row: &[T], limit: f32) -> Option<(usize, f32)> {
+            let is_fine = |value: &T| (*value).into().abs() <= limit;
+            // Without an early exit the common case is vectorised.
+            let all_fine = row.iter().fold(true, |fine, value| fine & is_fine(value));
+            (!all_fine).then(|| row.iter().position(|value| !is_fine(value)).map(|x| (x, row[x].into())))?
+        }
+        let (rows, white) = (self.image.rows()?, self.white_level());
+        if rows.shape.element != ElementType::F32 && self.options.white_level.is_none() {
+            return Ok(());
+        }
+        let limit = MAX_OVEREXPOSURE * white;
+        let beyond = (0..rows.shape.height).find_map(|y| {
+            let found = match rows.shape.element {
+                ElementType::U8 => first_beyond::<u8>(rows.row(y), limit),
+                ElementType::U16 => first_beyond::<u16>(rows.row(y), limit),
+                ElementType::F32 => first_beyond::<f32>(rows.row(y), limit),
+            };
+            found.map(|(x, value)| (x, y, value))
+        });
+        match beyond {
+            None => Ok(()),
+            Some((x, y, value)) if !value.is_finite() => {
+                Err(Error::InvalidInput(format!("pixel ({x}, {y}) is {value}")))
+            }
+            Some((x, y, value)) => Err(Error::InvalidInput(format!(
+                "pixel ({x}, {y}) is {value}, but white is taken to be {white}; scale the image, or set white_level"
+            ))),
+        }
+    }
+}
+
+/// Detects and describes SIFT features in a gray or RGB image of `u8`, `u16` or `f32`.
+///
+/// Features are ordered by octave, layer, row and column, then by falling angle. Descriptors are 128 values of `u8`.
+pub fn sift<'a>(device: &Device, image: impl Into<ArrayView<'a>>, options: &SiftOptions) -> Result<Features> {
+    run(device, image.into(), None, options)
+}
+
+/// Describes given keypoints, in their order. A descriptor depends only on the image and on its own keypoint's
+/// position, size and angle, so describing detected keypoints gives their rows again.
+pub fn sift_describe<'a>(
+    device: &Device,
+    image: impl Into<ArrayView<'a>>,
+    keypoints: &[Keypoint],
+    options: &SiftOptions,
+) -> Result<Features> {
+    let image = image.into();
+    let (width, height) = (image.width(), image.height());
+    require!(
+        options.mask.is_none() && options.max_features.is_none(),
+        "mask and max_features choose among detected keypoints, and cannot be used with given ones"
+    );
+    for (index, &Keypoint { x, y, size, angle, .. }) in keypoints.iter().enumerate() {
+        let is_inside = (-0.5..=width as f32).contains(&x) && (-0.5..=height as f32).contains(&y);
+        require!(is_inside, "keypoint {index} is at ({x}, {y}), outside the {width}x{height} image");
+        require!((1e-3..=1e7).contains(&size), "keypoint {index} has size {size}, but it must be 0.001 to 1e7");
+        require!(angle.is_finite(), "keypoint {index} has angle {angle}");
+    }
+    run(device, image, Some(keypoints), options)
+}
+
+fn run(device: &Device, image: ArrayView, given: Option<&[Keypoint]>, options: &SiftOptions) -> Result<Features> {
+    options.check(&image)?;
+    let gray = (image.channels() > 1).then(|| image.to_gray()).transpose()?;
+    let image = gray.as_ref().map_or(image, Array::view);
+    let request = Request { image, options, scales: ScaleSpace::new(image.width(), image.height(), options), given };
+    if request.scales.octaves == 0 {
+        let (width, height) = (image.width(), image.height());
+        require!(given.is_none_or(<[_]>::is_empty), "the image is {width}x{height}, but descriptors need at least 6x6");
+        request.check_pixels()?;
+        return found::collect(&request, Vec::new());
+    }
+    match &mut device.job("sift")? {
+        Job::Cpu(job) => cpu::run(job, &request),
+        Job::Gpu(job) => gpu::run(job, &request),
+    }
+}

@@ -1,0 +1,102 @@
+//! Runs CubeCL as an ahead-of-time compiler.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Result, anyhow, ensure};
+use cubecl::ir::settings::KernelSettings;
+use cubecl::ir::{DeviceIdentity, DeviceProperties, HardwareProperties, MemoryDeviceProperties};
+use cubecl::prelude::*;
+use cubecl::wgpu::WgslCompiler;
+use cubecl::{Compiler, WgpuCompilationOptions};
+use cubecl_cpp::shared::{CompilationOptions, CppCompiler, CppSupportedFeatures};
+use lanner_gpu::source::Source;
+use lanner_gpu::{Compiled, Target, Variant};
+use regex::{Captures, Regex};
+
+use crate::nvrtc::Nvrtc;
+
+/// Shared memory that a kernel gets without asking, on every device of a target.
+fn shared_limit(target: Target) -> usize {
+    if target == Target::Wgsl { 32 << 10 } else { 48 << 10 }
+}
+
+pub fn compile(source: &Source, nvrtc: &Nvrtc, dump: Option<&Path>) -> Result<Compiled> {
+    let targets = [Target::Wgsl, Target::Sm50].into_iter().chain(source.extra_targets.iter().copied());
+    Ok(Compiled::new(targets.map(|target| compile_variant(source, target, nvrtc, dump)).collect::<Result<_>>()?))
+}
+
+fn compile_variant(source: &Source, target: Target, nvrtc: &Nvrtc, dump: Option<&Path>) -> Result<Variant> {
+    let threads = (source.threads)(target);
+    let settings = KernelSettings::new(CubeDim::new_1d(threads).into(), ExecutionMode::Unchecked, AddressType::U32);
+    let mut builder = KernelBuilder::new(settings.kernel_name(source.name));
+    builder.device_properties(&properties(target));
+    (source.expand)(&mut builder, target);
+    let definition = builder.build();
+    let save = |extension: &str, bytes: &[u8]| {
+        dump.map_or(Ok(()), |folder| fs::write(folder.join(format!("{}.{target:?}.{extension}", source.name)), bytes))
+    };
+
+    let (code, shared_bytes, io) = if target == Target::Wgsl {
+        let shader =
+            WgslCompiler.compile(definition, &WgpuCompilationOptions::default()).map_err(|e| anyhow!("{e}"))?;
+        let code = renumber(&shader.to_string());
+        save("wgsl", code.as_bytes())?;
+        (code, shader.shared_memory_size, shader.io)
+    } else {
+        let supports_features = CppSupportedFeatures { grid_constants: true, ..Default::default() };
+        let options = CompilationOptions { supports_features, ..Default::default() };
+        let kernel = CppCompiler::<cubecl_cpp::target::Cuda>::default().compile(definition, &options);
+        let kernel = kernel.map_err(|e| anyhow!("{e}"))?;
+        let cpp = renumber(&kernel.source);
+        save("cu", cpp.as_bytes())?;
+        let output = nvrtc.compile(&cpp, target)?;
+        println!("{:<22} {target:<5?} {:>5} B shared, {}", source.name, kernel.shared_memory_size, output.report);
+        save("ptx", output.ptx.as_bytes())?;
+        save("cubin", &output.cubin)?;
+        (output.ptx, kernel.shared_memory_size, kernel.io)
+    };
+    ensure!(shared_bytes <= shared_limit(target), "{shared_bytes} bytes of shared memory are too many for {target:?}");
+    let writes = io.iter().map(|access| access.is_writable()).collect();
+    Ok(Variant { target, threads, shared_bytes: shared_bytes as u32, writes, code })
+}
+
+/// CubeCL's variable numbers differ from run to run. Numbering them by first appearance makes the output stable.
+fn renumber(code: &str) -> String {
+    let mut numbers = HashMap::new();
+    let variable = Regex::new(r"\b(?:\w+_)?v\d+(?:_\w+)?\b").expect("the pattern is valid");
+    let rename = |found: &Captures| {
+        let next = numbers.len();
+        format!("var{}", numbers.entry(found[0].to_owned()).or_insert(next))
+    };
+    variable.replace_all(code, rename).into_owned()
+}
+
+/// CubeCL wants a device even when it only compiles. Our kernels read none of these figures.
+fn properties(target: Target) -> DeviceProperties {
+    let hardware = HardwareProperties {
+        load_width: 128,
+        vector_register_count: None,
+        plane_size_min: 32,
+        plane_size_max: 32,
+        max_bindings: 8,
+        max_shared_memory_size: shared_limit(target),
+        max_cube_count: (u32::MAX, 1, 1),
+        max_units_per_cube: 1024,
+        max_cube_dim: (1024, 1, 1),
+        num_streaming_multiprocessors: None,
+        num_tensor_cores: None,
+        min_tensor_cores_dim: None,
+        num_cpu_cores: None,
+        last_level_cache_size: None,
+        max_vector_size: usize::MAX,
+        cube_mma_reserved_shared_memory: 0,
+    };
+    let identity = DeviceIdentity { name: "offline".into(), fingerprint: "offline".into(), physical: None };
+    let memory = MemoryDeviceProperties::new(u64::MAX, 256);
+    let timing = cubecl::profile::TimingMethod::Device;
+    let mut properties = DeviceProperties::new(Default::default(), memory, hardware, timing, identity);
+    cubecl_cpp::register_supported_types(&mut properties);
+    properties
+}
