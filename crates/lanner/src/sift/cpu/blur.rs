@@ -62,57 +62,55 @@ pub fn blur_rows<S: Simd>(
     }
 }
 
-/// Tap `d` weighs the sum of the two rows `d` away. Going to the next tap, the rows above and below each shift by
-/// one output, so a tap costs two loads for all four outputs.
+/// A vector of columns of four output rows. Tap `d` weighs the sum of the two rows `d` away; going to the next tap,
+/// those rows shift by one output, so a tap costs two loads for all four.
+struct Columns<S: Simd> {
+    above: [S::f32s; ROWS],
+    below: [S::f32s; ROWS],
+    sums: [S::f32s; ROWS],
+}
+
+impl<S: Simd> Columns<S> {
+    #[inline(always)]
+    fn add_tap(&mut self, tap: f32, top: S::f32s, bottom: S::f32s) {
+        self.above = [top, self.above[0], self.above[1], self.above[2]];
+        self.below = [self.below[1], self.below[2], self.below[3], bottom];
+        for row in 0..ROWS {
+            self.sums[row] = (self.above[row] + self.below[row]).mul_add(tap, self.sums[row]);
+        }
+    }
+}
+
 #[inline(always)]
-fn blur_down<S: Simd>(
-    simd: S,
-    taps: &[f32],
-    source: &[f32],
-    rows: &[usize],
-    target: &mut [f32],
-    pitch: usize,
-    width: usize,
-) {
+fn blur_down<S: Simd>(simd: S, taps: &[f32], source: &[f32], rows: &[usize], target: &mut [f32], pitch: usize, width: usize) {
     let (radius, lanes) = (taps.len() - 1, S::f32s::LEN);
     assert!(rows.iter().all(|row| row + width.next_multiple_of(lanes) <= source.len()));
-    let (earlier, later) = (&rows[..radius], &rows[radius + ROWS..][..radius]);
     let centre: [usize; ROWS] = std::array::from_fn(|row| rows[radius + row]);
+    let steps: Vec<_> = (1..=radius).map(|d| (taps[d], rows[radius - d], rows[radius + ROWS - 1 + d])).collect();
+    // Four taps at a time bring the rows back to their registers.
+    let (fours, rest) = steps.as_chunks::<4>();
     for x in (0..width).step_by(lanes) {
-        let mut above = [S::f32s::splat(simd, 0.0); ROWS];
-        for row in 0..ROWS {
-            // SAFETY: asserted above for every row.
-            above[row] = unsafe { load(simd, source, centre[row] + x) };
-        }
-        let (mut below, mut sums) = (above, above);
-        for sum in &mut sums {
-            *sum *= taps[0];
-        }
-        let mut apply = |tap: f32, earlier: usize, later: usize| {
-            // SAFETY: as above.
-            let (top, bottom) = unsafe { (load(simd, source, earlier + x), load(simd, source, later + x)) };
-            above = [top, above[0], above[1], above[2]];
-            below = [below[1], below[2], below[3], bottom];
+        // SAFETY: asserted above for every row.
+        unsafe {
+            let mut own = [S::f32s::splat(simd, 0.0); ROWS];
             for row in 0..ROWS {
-                sums[row] = (above[row] + below[row]).mul_add(tap, sums[row]);
+                own[row] = load(simd, source, centre[row] + x);
             }
-        };
-        // Four taps at a time bring the rows back to their registers.
-        let (fours, rest) = taps[1..].as_chunks::<4>();
-        for ((taps, earlier), later) in
-            fours.iter().zip(earlier.as_rchunks::<4>().1.iter().rev()).zip(later.as_chunks::<4>().0)
-        {
-            for step in 0..4 {
-                apply(taps[step], earlier[3 - step], later[step]);
+            let mut columns = Columns::<S> { above: own, below: own, sums: own };
+            for sum in &mut columns.sums {
+                *sum *= taps[0];
             }
-        }
-        for ((&tap, &earlier), &later) in
-            rest.iter().zip(earlier[..rest.len()].iter().rev()).zip(&later[radius - rest.len()..])
-        {
-            apply(tap, earlier, later);
-        }
-        for (row, sum) in sums.iter().enumerate() {
-            sum.store_slice(&mut target[row * pitch + x..][..lanes]);
+            for four in fours {
+                for &(tap, top, bottom) in four {
+                    columns.add_tap(tap, load(simd, source, top + x), load(simd, source, bottom + x));
+                }
+            }
+            for &(tap, top, bottom) in rest {
+                columns.add_tap(tap, load(simd, source, top + x), load(simd, source, bottom + x));
+            }
+            for (row, sum) in columns.sums.iter().enumerate() {
+                sum.store_slice(&mut target[row * pitch + x..][..lanes]);
+            }
         }
     }
 }
