@@ -23,11 +23,22 @@ fn shared_limit(target: Target) -> usize {
 }
 
 pub fn compile(source: &Source, nvrtc: &Nvrtc, dump: Option<&Path>) -> Result<Compiled> {
-    let targets = [Target::Wgsl, Target::Sm50].into_iter().chain(source.extra_targets.iter().copied());
-    Ok(Compiled::new(targets.map(|target| compile_variant(source, target, nvrtc, dump)).collect::<Result<_>>()?))
+    // Only WGSL tells truly which buffers are written: CubeCL cannot see into inline PTX, its own atomics included.
+    let (wgsl, writes) = compile_variant(source, Target::Wgsl, nvrtc, dump)?;
+    ensure!(writes.contains(&true), "the kernel writes to no buffer");
+    let mut variants = vec![wgsl];
+    for &target in [Target::Sm50].iter().chain(source.extra_targets) {
+        variants.push(compile_variant(source, target, nvrtc, dump)?.0);
+    }
+    Ok(Compiled::new(writes, variants))
 }
 
-fn compile_variant(source: &Source, target: Target, nvrtc: &Nvrtc, dump: Option<&Path>) -> Result<Variant> {
+fn compile_variant(
+    source: &Source,
+    target: Target,
+    nvrtc: &Nvrtc,
+    dump: Option<&Path>,
+) -> Result<(Variant, Vec<bool>)> {
     let threads = (source.threads)(target);
     let settings = KernelSettings::new(CubeDim::new_1d(threads).into(), ExecutionMode::Unchecked, AddressType::U32);
     let mut builder = KernelBuilder::new(settings.kernel_name(source.name));
@@ -49,7 +60,7 @@ fn compile_variant(source: &Source, target: Target, nvrtc: &Nvrtc, dump: Option<
         let options = CompilationOptions { supports_features, ..Default::default() };
         let kernel = CppCompiler::<cubecl_cpp::target::Cuda>::default().compile(definition, &options);
         let kernel = kernel.map_err(|e| anyhow!("{e}"))?;
-        let cpp = renumber(&kernel.source);
+        let cpp = make_portable(&renumber(&kernel.source));
         save("cu", cpp.as_bytes())?;
         let output = nvrtc.compile(&cpp, target)?;
         println!("{:<22} {target:<5?} {:>5} B shared, {}", source.name, kernel.shared_memory_size, output.report);
@@ -59,7 +70,7 @@ fn compile_variant(source: &Source, target: Target, nvrtc: &Nvrtc, dump: Option<
     };
     ensure!(shared_bytes <= shared_limit(target), "{shared_bytes} bytes of shared memory are too many for {target:?}");
     let writes = io.iter().map(|access| access.is_writable()).collect();
-    Ok(Variant { target, threads, shared_bytes: shared_bytes as u32, writes, code })
+    Ok((Variant { target, threads, shared_bytes: shared_bytes as u32, code }, writes))
 }
 
 /// CubeCL's variable numbers differ from run to run. Numbering them by first appearance makes the output stable.
@@ -71,6 +82,14 @@ fn renumber(code: &str) -> String {
         format!("var{}", numbers.entry(found[0].to_owned()).or_insert(next))
     };
     variable.replace_all(code, rename).into_owned()
+}
+
+/// Replaces two things that CubeCL writes for sm_70 and up. `__grid_constant__` changes nothing for our arguments.
+/// An atomic addition in inline PTX hides its address space, which makes it twice as slow on shared memory.
+fn make_portable(cpp: &str) -> String {
+    let addition = r#"asm volatile\("atom\.relaxed\.add\.u32 %0, \[%1\], %2;"\s*: "=r"\((\w+)\)\s*: "l"\((\w+)\), "r"\((\w+)\)[^;]*;"#;
+    let addition = Regex::new(addition).expect("the pattern is valid");
+    addition.replace_all(cpp, "$1 = atomicAdd(const_cast<uint32_t*>($2), $3);").replace("__grid_constant__", "")
 }
 
 /// CubeCL wants a device even when it only compiles. Our kernels read none of these figures.

@@ -45,8 +45,7 @@ impl Nvrtc {
 
     pub fn compile(&self, source: &str, target: Target) -> Result<Output> {
         let architecture = format!("--gpu-architecture=sm_{}", &format!("{target:?}")[2..]);
-        // CubeCL spells out two defaults, arguments by value and relaxed atomics, in words that need sm_70.
-        let source = CString::new(source.replace("__grid_constant__", "").replace("atom.relaxed.", "atom."))?;
+        let source = CString::new(source)?;
         // Division, roots and exponentials get the precision that WGSL gives them: a few units in the last place.
         let options = [CString::new(architecture)?, c"--use_fast_math".into(), c"--ptxas-options=-v".into()];
         let options = options.each_ref().map(|option| option.as_ptr());

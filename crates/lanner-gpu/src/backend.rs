@@ -30,7 +30,7 @@ pub struct Limits {
 pub trait Backend: Send + Sync {
     fn limits(&self) -> Limits;
     fn allocate(&self, bytes: usize) -> Result<Handle>;
-    fn load(&self, name: &str, variant: &Variant) -> Result<Handle>;
+    fn load(&self, name: &str, buffers: usize, variant: &Variant) -> Result<Handle>;
     fn open_stream(&self) -> Result<Box<dyn Stream>>;
 }
 

@@ -159,11 +159,12 @@ impl Gpu {
             return Ok(program.clone());
         }
         let broken = |cause: String| Error::Driver(format!("the embedded code of kernel {name} is unusable: {cause}"));
-        let variants = Compiled::decode(compiled).map_err(|error| broken(error.to_string()))?.variants;
+        let Compiled { writes, variants, .. } =
+            Compiled::decode(compiled).map_err(|error| broken(error.to_string()))?;
         let variant = variants.into_iter().rfind(|variant| variant.target <= self.adapter.target);
         let variant = variant.ok_or_else(|| broken("no variant for this device".into()))?;
-        let handle = self.backend.load(name, &variant)?;
-        Ok(slot.insert(Arc::new(Program { handle, writes: variant.writes, rate: Default::default() })).clone())
+        let handle = self.backend.load(name, writes.len(), &variant)?;
+        Ok(slot.insert(Arc::new(Program { handle, writes, rate: Default::default() })).clone())
     }
 
     /// Runs `batch`, and tells whether no other job's batch overlapped it.

@@ -35,8 +35,6 @@ pub struct Variant {
     pub threads: u32,
     /// Shared memory of a cube.
     pub shared_bytes: u32,
-    /// For each buffer, whether the kernel writes to it.
-    pub writes: Vec<bool>,
     /// PTX or WGSL. The entry point has the kernel's name.
     pub code: String,
 }
@@ -45,14 +43,16 @@ pub struct Variant {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Compiled {
     format_version: u32,
+    /// For each buffer, whether the kernel writes to it.
+    pub writes: Vec<bool>,
     /// In rising order of target.
     pub variants: Vec<Variant>,
 }
 
 impl Compiled {
     /// Bundles the variants of one kernel.
-    pub fn new(variants: Vec<Variant>) -> Self {
-        Self { format_version: 1, variants }
+    pub fn new(writes: Vec<bool>, variants: Vec<Variant>) -> Self {
+        Self { format_version: 1, writes, variants }
     }
 
     /// Reads the stored form.

@@ -113,7 +113,7 @@ impl Backend for Cuda {
         }
     }
 
-    fn load(&self, name: &str, variant: &Variant) -> Result<Handle> {
+    fn load(&self, name: &str, _buffers: usize, variant: &Variant) -> Result<Handle> {
         let text = |text: &str| CString::new(text).expect("PTX and kernel names hold no NUL");
         self.context.run(|| {
             // SAFETY: the image is NUL-terminated PTX.

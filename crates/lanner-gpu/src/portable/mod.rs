@@ -111,9 +111,9 @@ impl Backend for Portable {
         Ok(Box::new(self.buffer(bytes, Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST)?))
     }
 
-    fn load(&self, name: &str, variant: &Variant) -> Result<Handle> {
+    fn load(&self, name: &str, buffers: usize, variant: &Variant) -> Result<Handle> {
         // CubeCL declares every buffer writable, then the argument block read-only.
-        let buffers = variant.writes.len() as u32;
+        let buffers = buffers as u32;
         let entry = |binding| wgpu::BindGroupLayoutEntry {
             binding,
             visibility: wgpu::ShaderStages::COMPUTE,

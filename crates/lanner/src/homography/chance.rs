@@ -6,14 +6,14 @@
 
 use std::f64::consts::PI;
 
-use super::pairs::{Pairs, cells_per_unit};
+use super::pairs::{Pairs, cells_per_unit, input_index};
 use super::sample::cell_hash;
 
 /// The most agreeing sets that chance may be expected to give.
 const FALSE_ALARMS: f64 = 0.01;
 /// Inliers, and other pairs, that the local density is measured with.
 const PROBES: usize = 16;
-const NEIGHBOURS: usize = 512;
+const NEIGHBOURS: usize = 256;
 
 /// Counts distinct hashes in a table of bits. Collisions lose a few percent at most.
 fn count_distinct(hashes: impl Iterator<Item = u32>) -> usize {
@@ -67,13 +67,16 @@ fn off_the_main_line<'a>(inliers: &[&'a [f32; 4]], threshold: f32) -> Vec<&'a [f
 
 /// `is_given` marks points that the caller chose. If they all agree, they need only beat even odds.
 pub fn is_significant(pairs: &Pairs, mask: &[bool], is_given: bool) -> bool {
-    let scored = pairs.points.iter().enumerate();
-    let inliers: Vec<_> = scored.filter(|&(index, _)| mask[pairs.input_index(index)]).map(|(_, point)| point).collect();
+    // Where inliers abound, every few pairs are evidence enough.
+    let stride = (mask.iter().filter(|&&is_inlier| is_inlier).count() * pairs.points.len() / pairs.len / 128).max(1);
+    let points: Vec<_> = pairs.points.iter().step_by(stride).collect();
+    let is_inlier = |place: &usize| mask[input_index(place * stride, pairs.len)];
+    let inliers: Vec<_> = (0..points.len()).filter(is_inlier).map(|place| points[place]).collect();
     // Copies of a pair are one pair, and inliers at one destination are one piece of evidence.
     let cell = |x: f32, y: f32| cell_hash(x, y, 2.0 * cells_per_unit(pairs.threshold));
     let evidence = |points: &[&[f32; 4]]| count_distinct(points.iter().map(|point| cell(point[2], point[3])));
     let k = evidence(&inliers);
-    let n = count_distinct(pairs.points.iter().map(|&[x, y, u, v]| cell(u, v) ^ cell(x, y).rotate_left(7))).max(k);
+    let n = count_distinct(points.iter().map(|&&[x, y, u, v]| cell(u, v) ^ cell(x, y).rotate_left(7))).max(k);
     if k < 4 {
         return false;
     }

@@ -92,7 +92,7 @@ impl Scoring<'_> {
         winner
     }
 
-    /// The sum of the inliers' votes, or 0 if it is more than four deviations short of reaching `floor`.
+    /// The sum of the inliers' votes, or 0 if it is more than 3.5 deviations short of reaching `floor`.
     #[inline(always)]
     fn score<S: Simd>(&self, simd: S, Solution { u, v, w }: &Solution, origin: &[f32], floor: u32) -> u32 {
         let (lanes, zero) = (S::f32s::LEN, S::i32s::splat(simd, 0));
@@ -116,8 +116,9 @@ impl Scoring<'_> {
             }
             score = sums.reduce_sum() as u32;
             expected += expected_per_block;
-            let shortfall = expected - score as f32;
-            if shortfall > 0.0 && shortfall * shortfall > 16.0 * FULL_VOTE as f32 * expected {
+            // The root of a count has a deviation of 1/2.
+            let root = |votes: f32| (votes / FULL_VOTE as f32 + 0.5).sqrt();
+            if root(expected) - root(score as f32) > 1.75 {
                 return 0;
             }
         }

@@ -153,7 +153,7 @@ pub fn find_homography<'a>(
     };
     Ok(model.and_then(|model| {
         let model = refit::finish(level, &pairs, model);
-        let inliers = model.inliers(&pairs.all, threshold);
+        let inliers = model.inliers(&pairs);
         (input.len() == 4 || chance::is_significant(&pairs, &inliers, is_given))
             .then(|| Homography { matrix: model.matrix(), inliers })
     }))

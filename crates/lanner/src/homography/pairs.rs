@@ -6,43 +6,28 @@ use super::PointPairs;
 use super::refit::Model;
 use super::sample::{CELL_SLOTS, FULL_VOTE, MAX_SCORED, cell_hash, is_plausible, quad, scored_pair, solve};
 
-/// Columns are padded to a multiple of this with pairs of no weight.
-pub const PADDING: usize = 8;
+/// Columns are padded to a multiple of the widest vector.
+const PADDING: usize = 8;
 
-/// Pairs by coordinate, in `f64`.
-pub struct Columns {
-    pub len: usize,
+/// Weighted pairs in `f64`, by coordinate. The padding has no weight.
+#[derive(Clone, Copy)]
+pub struct Columns<'a> {
     /// x, y, x' and y'.
-    pub coordinates: [Vec<f64>; 4],
-    pub weights: Vec<f64>,
+    pub coordinates: &'a [Vec<f64>; 4],
+    pub weights: &'a [f64],
 }
 
-impl Columns {
-    fn new(len: usize, pair: impl Fn(usize) -> [f64; 4], weight: impl Fn(usize) -> f64) -> Self {
-        let mut columns =
-            Self { len, coordinates: Default::default(), weights: vec![0.0; len.next_multiple_of(PADDING)] };
-        columns.coordinates = std::array::from_fn(|_| columns.weights.clone());
-        for index in 0..len {
-            columns.coordinates.iter_mut().zip(pair(index)).for_each(|(column, value)| column[index] = value);
-            columns.weights[index] = weight(index);
-        }
-        columns
-    }
-
+impl Columns<'_> {
     pub fn pair(&self, index: usize) -> [f64; 4] {
         self.coordinates.each_ref().map(|column| column[index])
     }
 }
 
-pub struct Pairs {
-    pub threshold: f64,
-    /// Every pair, at equal weight.
-    pub all: Columns,
-    /// The scored pairs, weighted by their votes.
-    pub scored: Columns,
-    /// The scored pairs as devices see them, and their votes.
-    pub points: Vec<[f32; 4]>,
-    pub votes: Vec<u32>,
+fn padded(values: impl ExactSizeIterator<Item = f64>) -> Vec<f64> {
+    let mut column = Vec::with_capacity(values.len() + PADDING);
+    column.extend(values);
+    column.resize(column.len().next_multiple_of(PADDING), 0.0);
+    column
 }
 
 /// Destinations closer than the width of a cell may be one and the same to a model.
@@ -50,63 +35,81 @@ pub fn cells_per_unit(threshold: f64) -> f32 {
     (0.5 / threshold) as f32
 }
 
-fn input_index(index: usize, all: usize) -> usize {
-    scored_pair(index as u32, all.min(MAX_SCORED) as u32, all as u32) as usize
-}
-
-/// The scored pairs of given points in `f32`. They are first moved to a median, since map coordinates, say, have
-/// too many digits.
-fn narrow(src: &[[f64; 2]], dst: &[[f64; 2]]) -> Vec<[f32; 4]> {
-    let pair = |index: usize| [src[index][0], src[index][1], dst[index][0], dst[index][1]];
-    let centre: [f64; 4] = std::array::from_fn(|axis| {
-        let mut some: Vec<f64> =
-            (0..src.len()).step_by(src.len().div_ceil(31)).map(|index| pair(index)[axis]).collect();
-        let middle = some.len() / 2;
-        *some.select_nth_unstable_by(middle, f64::total_cmp).1
-    });
-    let scored = (0..src.len().min(MAX_SCORED)).map(|index| pair(input_index(index, src.len())));
-    scored.map(|pair| std::array::from_fn(|axis| (pair[axis] - centre[axis]) as f32)).collect()
+pub struct Pairs {
+    pub len: usize,
+    pub threshold: f64,
+    all: [Vec<f64>; 4],
+    ones: Vec<f64>,
+    /// The scored pairs, if they are not all.
+    subset: Option<[Vec<f64>; 4]>,
+    weights: Vec<f64>,
+    /// The scored pairs as devices see them, and their votes.
+    pub points: Vec<[f32; 4]>,
+    pub votes: Vec<u32>,
 }
 
 impl Pairs {
     pub fn new(input: PointPairs, threshold: f64) -> Result<Self> {
         Ok(match input {
-            PointPairs::Points(src, dst) => Self::from_points(src, dst, threshold),
             PointPairs::Matches(matches) => Self::from_matched(bytemuck::cast_slice(matches.points.host()?), threshold),
+            PointPairs::Points(src, dst) => {
+                let all = [(src, 0), (src, 1), (dst, 0), (dst, 1)]
+                    .map(|(points, axis)| padded(points.iter().map(|point| point[axis])));
+                // Devices see offsets from a median, since map coordinates, say, have too many digits for `f32`.
+                let centre = all.each_ref().map(|column| {
+                    let mut some: Vec<f64> =
+                        column[..src.len()].iter().copied().step_by(src.len().div_ceil(15)).collect();
+                    let middle = some.len() / 2;
+                    *some.select_nth_unstable_by(middle, f64::total_cmp).1
+                });
+                Self::from_columns(src.len(), all, centre, threshold)
+            }
         })
     }
 
-    fn from_points(src: &[[f64; 2]], dst: &[[f64; 2]], threshold: f64) -> Self {
-        let all =
-            Columns::new(src.len(), |index| [src[index][0], src[index][1], dst[index][0], dst[index][1]], |_| 1.0);
-        Self::with_votes(all, narrow(src, dst), threshold)
-    }
-
     pub fn from_matched(pairs: &[[f32; 4]], threshold: f64) -> Self {
-        let points = (0..pairs.len().min(MAX_SCORED)).map(|index| pairs[input_index(index, pairs.len())]).collect();
-        Self::with_votes(Columns::new(pairs.len(), |index| pairs[index].map(f64::from), |_| 1.0), points, threshold)
+        let all = [0, 1, 2, 3].map(|axis| padded(pairs.iter().map(|pair| pair[axis].into())));
+        Self::from_columns(pairs.len(), all, [0.0; 4], threshold)
     }
 
-    fn with_votes(all: Columns, points: Vec<[f32; 4]>, threshold: f64) -> Self {
-        let slot = |point: &[f32; 4]| cell_hash(point[2], point[3], cells_per_unit(threshold)) % CELL_SLOTS as u32;
-        let mut votes: Vec<u32> = points.iter().map(slot).collect();
+    fn from_columns(len: usize, all: [Vec<f64>; 4], centre: [f64; 4], threshold: f64) -> Self {
+        let subset = (len > MAX_SCORED)
+            .then(|| all.each_ref().map(|column| padded((0..MAX_SCORED).map(|index| column[input_index(index, len)]))));
+        let [xs, ys, us, vs] = subset.as_ref().unwrap_or(&all);
+        let narrow = |(((x, y), u), v): (((&f64, &f64), &f64), &f64)| {
+            [x - centre[0], y - centre[1], u - centre[2], v - centre[3]].map(|value| value as f32)
+        };
+        let points: Vec<_> = xs[..len.min(MAX_SCORED)].iter().zip(ys).zip(us).zip(vs).map(narrow).collect();
+
+        let cells = cells_per_unit(threshold);
+        let slots: Vec<_> =
+            points.iter().map(|point| cell_hash(point[2], point[3], cells) as usize % CELL_SLOTS).collect();
         let mut counts = [0u16; CELL_SLOTS];
-        votes.iter().for_each(|&slot| counts[slot as usize] += 1);
-        votes.iter_mut().for_each(|slot| *slot = FULL_VOTE / u32::from(counts[*slot as usize]));
-        let weight = |index: usize| f64::from(votes[index]) / f64::from(FULL_VOTE);
-        let scored = Columns::new(points.len(), |index| all.pair(input_index(index, all.len)), weight);
-        Self { threshold, all, scored, points, votes }
+        slots.iter().for_each(|&slot| counts[slot] += 1);
+        let votes: Vec<_> = slots.iter().map(|&slot| FULL_VOTE / u32::from(counts[slot])).collect();
+        let weights = padded(votes.iter().map(|&vote| f64::from(vote) / f64::from(FULL_VOTE)));
+        Self { len, threshold, all, ones: padded(std::iter::repeat_n(1.0, len)), subset, weights, points, votes }
     }
 
-    /// Where scored pair `index` is in the input.
-    pub fn input_index(&self, index: usize) -> usize {
-        input_index(index, self.all.len)
+    /// Every pair, at equal weight.
+    pub fn all(&self) -> Columns<'_> {
+        Columns { coordinates: &self.all, weights: &self.ones }
+    }
+
+    /// The scored pairs, weighted by their votes.
+    pub fn scored(&self) -> Columns<'_> {
+        Columns { coordinates: self.subset.as_ref().unwrap_or(&self.all), weights: &self.weights }
     }
 
     /// The homography through four scored pairs, unless they are degenerate at this threshold.
     pub fn solve(&self, [a, b, c, origin]: [u32; 4], threshold: f64) -> Option<Model> {
         let [src, dst] = [0, 2].map(|side| quad(self.points.as_flattened(), side, a, b, c, origin));
         is_plausible(&src, &dst, threshold as f32)
-            .then(|| Model::new(&solve(&src, &dst), self.scored.pair(origin as usize)))
+            .then(|| Model::new(&solve(&src, &dst), self.scored().pair(origin as usize)))
     }
+}
+
+/// Where scored pair `index` is among `len` pairs.
+pub fn input_index(index: usize, len: usize) -> usize {
+    if len <= MAX_SCORED { index } else { scored_pair(index as u32, MAX_SCORED as u32, len as u32) as usize }
 }

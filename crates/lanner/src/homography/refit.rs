@@ -41,32 +41,40 @@ impl Model {
         (matrix / scale).transpose().into()
     }
 
-    pub fn inliers(&self, pairs: &Columns, threshold: f64) -> Vec<bool> {
-        let (h, [xs, ys, us, vs]) = (&self.entries, &pairs.coordinates);
-        let is_inlier = |(((x, y), u), v): (((&f64, &f64), &f64), &f64)| {
-            let [x, y, u, v] = [x - self.origin[0], y - self.origin[1], u - self.origin[2], v - self.origin[3]];
-            let w = h[6] * x + h[7] * y + 1.0;
-            let (across, down) = (h[0] * x + h[1] * y + h[2] - u * w, h[3] * x + h[4] * y + h[5] - v * w);
-            (w > 0.0) & (across * across + down * down <= (threshold * w).powi(2))
-        };
-        xs[..pairs.len].iter().zip(ys).zip(us).zip(vs).map(is_inlier).collect()
+    #[inline(always)]
+    pub fn fits(&self, pair: [f64; 4], threshold: f64) -> bool {
+        let (h, [x, y, u, v]) = (&self.entries, std::array::from_fn(|axis| pair[axis] - self.origin[axis]));
+        let w = h[6] * x + h[7] * y + 1.0;
+        let (across, down) = (h[0] * x + h[1] * y + h[2] - u * w, h[3] * x + h[4] * y + h[5] - v * w);
+        (w > 0.0) & (across * across + down * down <= (threshold * w).powi(2))
+    }
+
+    pub fn inliers(&self, pairs: &Pairs) -> Vec<bool> {
+        let [xs, ys, us, vs] = pairs.all().coordinates;
+        xs[..pairs.len]
+            .iter()
+            .zip(ys)
+            .zip(us)
+            .zip(vs)
+            .map(|(((&x, &y), &u), &v)| self.fits([x, y, u, v], pairs.threshold))
+            .collect()
     }
 }
 
 /// Local optimisation on the scored pairs. The weights start wide, to gather the inliers that a rough model misses.
 pub fn polish(level: Level, pairs: &Pairs, model: Model) -> Fitted {
     let widened =
-        [3.0, 1.5].iter().fold(model, |model, width| step(level, &pairs.scored, model, width * pairs.threshold).1);
-    converge(level, &pairs.scored, widened, pairs.threshold, 1e-2, 10)
+        [3.0, 1.5].iter().fold(model, |model, width| step(level, pairs.scored(), model, width * pairs.threshold).1);
+    converge(level, pairs.scored(), widened, pairs.threshold, 1e-2, 10)
 }
 
 /// The last refit, on all pairs.
 pub fn finish(level: Level, pairs: &Pairs, model: Model) -> Model {
-    converge(level, &pairs.all, model, pairs.threshold, 1e-6, 20).model
+    converge(level, pairs.all(), model, pairs.threshold, 1e-5, 20).model
 }
 
 /// Takes steps until one gains less than `tolerance` of the quality.
-fn converge(level: Level, pairs: &Columns, model: Model, radius: f64, tolerance: f64, most_steps: usize) -> Fitted {
+fn converge(level: Level, pairs: Columns, model: Model, radius: f64, tolerance: f64, most_steps: usize) -> Fitted {
     let (mut best, mut next) = step(level, pairs, model, radius);
     for _ in 1..most_steps {
         let (fitted, after) = step(level, pairs, next, radius);
@@ -82,7 +90,7 @@ fn converge(level: Level, pairs: &Columns, model: Model, radius: f64, tolerance:
 }
 
 /// The support of a model within `radius`, and the model one step on.
-fn step(level: Level, pairs: &Columns, model: Model, radius: f64) -> (Fitted, Model) {
+fn step(level: Level, pairs: Columns, model: Model, radius: f64) -> (Fitted, Model) {
     let sums = dispatch!(level, simd => accumulate(simd, pairs, &model, radius));
     // With a = (x, y, 1) / w and the mapped point (u, v), the Jacobian's rows are (a, 0, -u a) and (0, a, -v a).
     let outer = |moments: &[f64; 6], row: usize, column: usize| moments[[[0, 1, 3], [1, 2, 4], [3, 4, 5]][row][column]];
@@ -112,7 +120,7 @@ struct Sums<T> {
 }
 
 #[inline(always)]
-fn accumulate<S: Simd>(simd: S, pairs: &Columns, model: &Model, radius: f64) -> Sums<f64> {
+fn accumulate<S: Simd>(simd: S, pairs: Columns, model: &Model, radius: f64) -> Sums<f64> {
     let (lanes, h) = (S::f64s::LEN, &model.entries);
     let (zero, one) = (S::f64s::splat(simd, 0.0), S::f64s::splat(simd, 1.0));
     let mut sums = Sums { moments: [[zero; 6]; 4], gradient: [zero; 8], support: [zero; 3] };

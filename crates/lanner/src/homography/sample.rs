@@ -48,13 +48,13 @@ pub fn scored_pair(index: u32, scored: u32, all: u32) -> u32 {
     index * (all / scored) + index * (all % scored) / scored
 }
 
-/// A hash of the square cell that a point lies in.
+/// A hash of the square cell that a point lies in. The conversions saturate on every device.
 #[cfg_attr(feature = "kernel-source", cube)]
 #[inline(always)]
 pub fn cell_hash(x: f32, y: f32, cells_per_unit: f32) -> u32 {
-    let column = (x * cells_per_unit).floor().clamp(-2e9, 2e9) as i32;
-    let row = (y * cells_per_unit).floor().clamp(-2e9, 2e9) as i32;
-    scramble(scramble(column as u32) ^ row as u32)
+    let column = (x * cells_per_unit) as i32;
+    let row = (y * cells_per_unit) as i32;
+    scramble(wrapping_product(column as u32, 0x9e37_79b1u32) ^ row as u32)
 }
 
 #[cfg_attr(feature = "kernel-source", derive(CubeType))]

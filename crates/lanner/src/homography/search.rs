@@ -37,6 +37,12 @@ fn samples_needed(inliers: usize, pairs: usize, confidence: f64) -> f64 {
     if all_inliers > 0.0 { (1.0 - confidence).ln() / (-all_inliers).ln_1p() } else { f64::INFINITY }
 }
 
+/// The least share of the votes worth looking at after this many samples. A model with twice that share, which a
+/// noisy sample may show only half of, has had just a 5% chance of being drawn by now.
+fn least_share(samples: usize) -> f64 {
+    0.5 * (0.05 / samples as f64).powf(0.25)
+}
+
 pub fn best_model(
     level: Level,
     pairs: &Pairs,
@@ -44,19 +50,27 @@ pub fn best_model(
     scorer: &mut impl Scorer,
 ) -> Result<Option<Model>> {
     let (seed, count) = (scramble(options.seed), pairs.points.len());
+    let all_votes = f64::from(pairs.votes.iter().sum::<u32>());
     let (mut best, mut best_score) = (None::<Fitted>, 0);
     let (mut done, mut end) = (0, options.max_iterations.div_ceil(GROUP));
     while done < end {
         let groups = done..end.min(done + done.clamp(FIRST_ROUND, LONGEST_ROUND));
         done = groups.end;
         // Four noisy points seldom give the best model, so a sample a little short of the best is worth polishing.
-        let floor = best_score - best_score / 8 + 1;
+        let floor = (best_score - best_score / 8 + 1).max((all_votes * least_share(done * GROUP)) as u32);
         let mut winners = scorer.winners(groups, floor, end)?;
         winners.retain(|winner| winner.score >= floor);
         winners.sort_by_key(|winner| std::cmp::Reverse(winner.score));
         for winner in winners.iter().take(POLISHED) {
             best_score = best_score.max(winner.score);
             let members = [0, 1, 2, 3].map(|member| draw(seed, winner.sample, member, count as u32));
+            // A sample of the best model's own inliers would lead back to it.
+            let is_known = |best: &Fitted| {
+                members.iter().all(|&member| best.model.fits(pairs.scored().pair(member as usize), pairs.threshold))
+            };
+            if best.as_ref().is_some_and(is_known) {
+                continue;
+            }
             let Some(model) = pairs.solve(members, pairs.threshold) else { continue };
             let fitted = refit::polish(level, pairs, model);
             if best.as_ref().is_none_or(|best| fitted.quality > best.quality) {

@@ -6,7 +6,9 @@ use fearless_simd::prelude::*;
 /// Rows made at once. They share the loads of the vertical pass.
 pub const ROWS: usize = 4;
 /// Rows are processed in whole steps of at most this many floats.
-pub const COLUMN_STEP: usize = 128;
+pub const COLUMN_STEP: usize = VECTORS * 16;
+/// Vectors of a row that the horizontal pass makes at once.
+const VECTORS: usize = 8;
 
 /// Mirrors an index about the first and last pixels, as often as it takes.
 #[inline(always)]
@@ -53,12 +55,13 @@ pub fn blur_rows<S: Simd>(
     let radius = taps.len() - 1;
     let (pitch, pad) = (between_pitch(width, radius), radius.next_multiple_of(16));
     blur_down(simd, taps, source, sources, &mut between[pad..], pitch, width);
+    let kernel: Vec<f32> = taps.iter().rev().chain(&taps[1..]).copied().collect();
     for (row, start) in between.chunks_exact_mut(pitch).zip(targets) {
         for distance in 1..=radius {
             row[pad - distance] = row[pad + reflect(-(distance as isize), width)];
             row[pad + width - 1 + distance] = row[pad + reflect((width - 1 + distance) as isize, width)];
         }
-        blur_across(simd, taps, &row[pad - radius..], &mut target[start..], width);
+        blur_across(simd, &kernel, &row[pad - radius..], &mut target[start..], width);
     }
 }
 
@@ -82,7 +85,15 @@ impl<S: Simd> Columns<S> {
 }
 
 #[inline(always)]
-fn blur_down<S: Simd>(simd: S, taps: &[f32], source: &[f32], rows: &[usize], target: &mut [f32], pitch: usize, width: usize) {
+fn blur_down<S: Simd>(
+    simd: S,
+    taps: &[f32],
+    source: &[f32],
+    rows: &[usize],
+    target: &mut [f32],
+    pitch: usize,
+    width: usize,
+) {
     let (radius, lanes) = (taps.len() - 1, S::f32s::LEN);
     assert!(rows.iter().all(|row| row + width.next_multiple_of(lanes) <= source.len()));
     let centre: [usize; ROWS] = std::array::from_fn(|row| rows[radius + row]);
@@ -116,29 +127,73 @@ fn blur_down<S: Simd>(simd: S, taps: &[f32], source: &[f32], rows: &[usize], tar
 }
 
 /// `source` starts a radius before the first pixel.
+///
+/// Unaligned loads are the bottleneck. Taps a whole vector apart read the same vectors for neighbouring outputs, so
+/// they are applied together.
 #[inline(always)]
-fn blur_across<S: Simd>(simd: S, taps: &[f32], source: &[f32], target: &mut [f32], width: usize) {
-    const VECTORS: usize = 8;
-    let (radius, lanes) = (taps.len() - 1, S::f32s::LEN);
-    let width = width.next_multiple_of(VECTORS * lanes);
-    assert!(width + 2 * radius <= source.len());
-    for (step, target) in target[..width].chunks_exact_mut(VECTORS * lanes).enumerate() {
-        let centre = step * VECTORS * lanes + radius;
+fn blur_across<S: Simd>(simd: S, kernel: &[f32], source: &[f32], target: &mut [f32], width: usize) {
+    match kernel.len() / S::f32s::LEN % 4 {
+        0 => blur_across_with::<S, 0, 1>(simd, kernel, source, target, width),
+        1 => blur_across_with::<S, 1, 2>(simd, kernel, source, target, width),
+        2 => blur_across_with::<S, 2, 3>(simd, kernel, source, target, width),
+        _ => blur_across_with::<S, 3, 4>(simd, kernel, source, target, width),
+    }
+}
+
+/// Taps go in sets of four while they last. The rest make sets of `MORE`, then of `FEWER`.
+#[inline(always)]
+fn blur_across_with<S: Simd, const FEWER: usize, const MORE: usize>(
+    simd: S,
+    kernel: &[f32],
+    source: &[f32],
+    target: &mut [f32],
+    width: usize,
+) {
+    let lanes = S::f32s::LEN;
+    let (width, rest) = (width.next_multiple_of(VECTORS * lanes), kernel.len() / (4 * lanes) * 4 * lanes);
+    let split = rest + kernel.len() % lanes;
+    assert!(width + kernel.len() - 1 <= source.len());
+    for x in (0..width).step_by(VECTORS * lanes) {
         let mut sums = [S::f32s::splat(simd, 0.0); VECTORS];
-        for (vector, sum) in sums.iter_mut().enumerate() {
-            // SAFETY: asserted above, for up to a radius either way.
-            *sum = unsafe { load(simd, source, centre + vector * lanes) } * taps[0];
-        }
-        for (distance, &tap) in taps.iter().enumerate().skip(1) {
-            for (vector, sum) in sums.iter_mut().enumerate() {
-                let here = centre + vector * lanes;
-                // SAFETY: as above.
-                let pair = unsafe { load(simd, source, here - distance) + load(simd, source, here + distance) };
-                *sum = pair.mul_add(tap, *sum);
+        // SAFETY: every tap is in the kernel, and the last load is that of the last output's last tap, asserted above.
+        unsafe {
+            for set in 0..rest / 4 {
+                add_taps::<S, 4>(simd, kernel, set / lanes * 4 * lanes + set % lanes, source, x, &mut sums);
+            }
+            for first in rest..split {
+                add_taps::<S, MORE>(simd, kernel, first, source, x, &mut sums);
+            }
+            for first in split..rest + lanes {
+                add_taps::<S, FEWER>(simd, kernel, first, source, x, &mut sums);
             }
         }
-        for (sum, target) in sums.iter().zip(target.chunks_exact_mut(lanes)) {
-            sum.store_slice(target);
+        let target = &mut target[x..x + VECTORS * lanes];
+        for (vector, sum) in sums.iter().enumerate() {
+            sum.store_slice(&mut target[vector * lanes..][..lanes]);
+        }
+    }
+}
+
+/// Adds `TAPS` taps that are a vector apart, from tap `first`, to the outputs from `x`.
+///
+/// # Safety
+/// The kernel has those taps, and `source` their pixels.
+#[inline(always)]
+unsafe fn add_taps<S: Simd, const TAPS: usize>(
+    simd: S,
+    kernel: &[f32],
+    first: usize,
+    source: &[f32],
+    x: usize,
+    sums: &mut [S::f32s; VECTORS],
+) {
+    for tap in 0..TAPS {
+        // SAFETY: the caller's. The compiler merges the loads that taps share.
+        unsafe {
+            let weight = *kernel.get_unchecked(first + tap * S::f32s::LEN);
+            for (vector, sum) in sums.iter_mut().enumerate() {
+                *sum = load(simd, source, x + first + (vector + tap) * S::f32s::LEN).mul_add(weight, *sum);
+            }
         }
     }
 }

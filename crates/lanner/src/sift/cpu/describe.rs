@@ -67,7 +67,7 @@ impl Describer {
             #[inline(always)]
             || {
                 self.gather(simd, pixels, planes, layer, patch);
-                self.normalise()
+                self.normalise(simd)
             },
         )
     }
@@ -109,31 +109,58 @@ impl Describer {
     }
 
     #[inline(always)]
-    fn normalise(&self) -> [u8; DESCRIPTOR_BYTES] {
+    fn normalise<S: Simd>(&self, simd: S) -> [u8; DESCRIPTOR_BYTES] {
         let [one, other] = &self.samples.histograms;
+        // For each corner, the eight directions of each of its four cells.
+        let mut corners = [[[0f32; 8]; 4]; 25];
+        for (corner, cells) in corners.iter_mut().enumerate() {
+            let mut slots = [f32x4::splat(simd, 0.0); CORNER_SLOTS];
+            for (slot, sum) in (corner * CORNER_SLOTS..).zip(&mut slots) {
+                *sum = f32x4::load_array(simd, one[slot]) + f32x4::load_array(simd, other[slot]);
+            }
+            slots[0] += slots[8];
+            for half in [0, 4] {
+                let sides = transpose([slots[half], slots[half + 1], slots[half + 2], slots[half + 3]]);
+                for (cell, side) in cells.iter_mut().zip(sides) {
+                    side.store_slice(&mut cell[half..half + 4]);
+                }
+            }
+        }
         let mut values = [0f32; DESCRIPTOR_BYTES];
         for (cell, directions) in values.as_chunks_mut::<8>().0.iter_mut().enumerate() {
             // A cell is the lower right of the four for the corner with its own number, and so on round.
             for (side, step) in [(3, 0), (2, 1), (1, 5), (0, 6)] {
-                let first = (cell / 4 * 5 + cell % 4 + step) * CORNER_SLOTS;
-                for slot in 0..CORNER_SLOTS {
-                    directions[slot % 8] += one[first + slot][side] + other[first + slot][side];
-                }
+                directions
+                    .iter_mut()
+                    .zip(corners[cell / 4 * 5 + cell % 4 + step][side])
+                    .for_each(|(sum, votes)| *sum += votes);
             }
         }
-        let limit = CLIP * sum(&values.map(|value| value * value)).sqrt();
-        let clipped = values.map(|value| if value < limit { value } else { limit });
-        let total = sum(&if self.is_root { clipped } else { clipped.map(|value| value * value) });
-        clipped.map(|value| descriptor_byte(value, total, self.is_root) as u8)
+        let limit = CLIP * dot(&values, &values).sqrt();
+        values.iter_mut().for_each(|value| *value = if *value < limit { *value } else { limit });
+        let total = dot(&values, if self.is_root { &[1.0; DESCRIPTOR_BYTES] } else { &values });
+        let mut bytes = [0; DESCRIPTOR_BYTES];
+        for (byte, value) in bytes.iter_mut().zip(values) {
+            *byte = descriptor_byte(value, total, self.is_root) as u8;
+        }
+        bytes
     }
 }
 
-/// A sum in an order that can be vectorised.
+/// Deals the lanes of four vectors out in turn: lane 0 of each, then lane 1 of each, and so on.
 #[inline(always)]
-fn sum(values: &[f32; DESCRIPTOR_BYTES]) -> f32 {
+fn transpose<S: Simd, V: SimdBase<S>>([a, b, c, d]: [V; 4]) -> [V; 4] {
+    let ((even_low, even_high), (odd_low, odd_high)) = (a.interleave(c), b.interleave(d));
+    let (low, high) = (even_low.interleave(odd_low), even_high.interleave(odd_high));
+    [low.0, low.1, high.0, high.1]
+}
+
+/// A dot product in an order that can be vectorised.
+#[inline(always)]
+fn dot(a: &[f32; DESCRIPTOR_BYTES], b: &[f32; DESCRIPTOR_BYTES]) -> f32 {
     let mut lanes = [0.0; 8];
-    for chunk in values.as_chunks::<8>().0 {
-        lanes.iter_mut().zip(chunk).for_each(|(lane, value)| *lane += value);
+    for (a, b) in a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0) {
+        lanes.iter_mut().zip(a).zip(b).for_each(|((lane, a), b)| *lane += a * b);
     }
     lanes.iter().sum()
 }
@@ -147,7 +174,12 @@ impl Samples {
         (self.weight[count], self.right[count], self.up[count]) = (0.0, 0.0, 0.0);
         for at in (0..count).step_by(lanes) {
             let (length, turns) = polar(simd, vector(simd, &self.right, at), vector(simd, &self.up, at));
-            let direction = turns.mul_add(8.0, 16.0 - 8.0 * patch_turns);
+            turns.mul_add(8.0, 16.0 - 8.0 * patch_turns).store_slice(&mut self.share[at..at + lanes]);
+            (length * vector(simd, &self.weight, at)).store_slice(&mut self.weight[at..at + lanes]);
+        }
+        // Two short loops let the processor overlap more of their long chains than one would.
+        for at in (0..count).step_by(lanes) {
+            let direction = vector(simd, &self.share, at);
             let along = vector(simd, &self.along, at).clamp(0.0, 4.999_999);
             let down = vector(simd, &self.down, at).clamp(0.0, 4.999_999);
             let (bin, column, row) = (direction.floor(), along.floor(), down.floor());
@@ -155,16 +187,13 @@ impl Samples {
             (corner + (bin.to_int::<S::i32s>() & 7)).store_slice(&mut self.slot[at..at + lanes]);
             (direction - bin).store_slice(&mut self.share[at..at + lanes]);
 
-            let vote = length * vector(simd, &self.weight, at);
+            let vote = vector(simd, &self.weight, at);
             let lower = vote * (down - row);
             let upper = vote - lower;
             let (upper_right, lower_right) = (upper * (along - column), lower * (along - column));
-            // Two rounds of interleaving turn four vectors of one cell each into the four cells of each sample.
-            let (left_a, left_b) = (upper - upper_right).interleave(lower - lower_right);
-            let (right_a, right_b) = upper_right.interleave(lower_right);
-            let ((a, b), (c, d)) = (left_a.interleave(right_a), left_b.interleave(right_b));
+            let cells = transpose([upper - upper_right, upper_right, lower - lower_right, lower_right]);
             let target = self.votes[at..at + lanes].as_flattened_mut();
-            for (part, target) in [a, b, c, d].iter().zip(target.chunks_exact_mut(lanes)) {
+            for (part, target) in cells.iter().zip(target.chunks_exact_mut(lanes)) {
                 part.store_slice(target);
             }
         }

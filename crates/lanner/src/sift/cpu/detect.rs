@@ -5,7 +5,6 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::rings::SLACK;
 use crate::sift::method::{Criteria, Planes, Site, is_extremum, row_start, settle};
 use crate::sift::scales::ScaleSpace;
 use crate::sift::tiles::Tile;
@@ -23,7 +22,7 @@ pub struct Detector {
 
 impl Detector {
     pub fn new(scales: &ScaleSpace, tile: &Tile) -> Self {
-        let pitch = (tile.size()[0] + SLACK / 2).next_multiple_of(16);
+        let pitch = (tile.size()[0] + 64).next_multiple_of(16);
         Self {
             criteria: scales.criteria,
             core: tile.local_core(),
@@ -73,7 +72,7 @@ impl Detector {
     #[inline(always)]
     fn screen<S: Simd>(&self, simd: S, layer: i32, y: usize, candidates: &mut Vec<(i32, usize)>) {
         let (lanes, first) = (S::f32s::LEN, self.area[0].start);
-        let length = self.area[0].len().next_multiple_of(lanes);
+        let length = self.area[0].len().next_multiple_of(64);
         let row = |layer: i32, y: usize, first: usize| &self.differences[self.row_range(layer, y)][first..][..length];
         let centre = row(layer, y, first);
         let (west, east) = (row(layer, y, first - 1), row(layer, y, first + 1));
@@ -81,16 +80,20 @@ impl Detector {
         let (finer, coarser) = (row(layer - 1, y, first), row(layer + 1, y, first));
         // The least float above the threshold, so that one comparison serves it and the neighbours.
         let threshold = S::f32s::splat(simd, self.criteria.candidate.next_up().max(1e-20));
-        for step in 0..length / lanes {
-            let at = step * lanes..(step + 1) * lanes;
-            let (value, mut most, mut least) = (S::f32s::from_slice(simd, &centre[at.clone()]), threshold, -threshold);
-            for neighbours in [west, east, north, south, finer, coarser] {
-                let neighbours = S::f32s::from_slice(simd, &neighbours[at.clone()]);
-                (most, least) = (most.max(neighbours), least.min(neighbours));
+        // Survivors are too rare to predict and too common to branch on, so a word of verdicts is gathered first.
+        for word in (0..length).step_by(64) {
+            let mut passed = 0;
+            for at in (0..64).step_by(lanes) {
+                let value = S::f32s::from_slice(simd, &centre[word..word + 64][at..at + lanes]);
+                let (mut most, mut least) = (threshold, -threshold);
+                for neighbours in [west, east, north, south, finer, coarser] {
+                    let neighbours = S::f32s::from_slice(simd, &neighbours[word..word + 64][at..at + lanes]);
+                    (most, least) = (most.max(neighbours), least.min(neighbours));
+                }
+                passed |= (value.simd_ge(most) | value.simd_le(least)).to_bitmask() << at;
             }
-            let mut passed = (value.simd_ge(most) | value.simd_le(least)).to_bitmask();
             while passed != 0 {
-                candidates.push((layer, first + at.start + passed.trailing_zeros() as usize));
+                candidates.push((layer, first + word + passed.trailing_zeros() as usize));
                 passed &= passed - 1;
             }
         }

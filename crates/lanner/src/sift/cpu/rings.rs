@@ -11,7 +11,7 @@ use crate::sift::tiles::Tile;
 use crate::{Element, ElementType};
 
 /// Floats after a row's end that vector loops may read or write.
-pub const SLACK: usize = blur::COLUMN_STEP;
+const SLACK: usize = blur::COLUMN_STEP;
 
 /// Where an octave's first plane comes from.
 #[derive(Clone, Copy)]

@@ -16,6 +16,7 @@ pub const BLUR_ROWS: u32 = 32;
 pub const DETECT_COLUMNS: u32 = 128;
 pub const DETECT_ROWS: u32 = 8;
 pub const ORIENT_THREADS: u32 = 64;
+pub const DESCRIBE_THREADS: u32 = 64;
 
 /// The words of the status: what the host reads between detection and description.
 pub const STATUS_SITES: usize = 0;
@@ -124,5 +125,5 @@ lanner_gpu::kernels! {
     pub static SIFT_RANK = strongest::rank(records, status, histograms; SelectArgs), threads THREADS;
     pub static SIFT_TALLY = strongest::tally(records, status, histograms, tallies; SelectArgs), threads THREADS;
     pub static SIFT_EMIT = strongest::emit(records, sites, status, histograms, tallies, keypoints, marks; SelectArgs), threads THREADS;
-    pub static SIFT_DESCRIBE = describe::describe(pixels, keypoints, descriptors; DescribeArgs), threads 128;
+    pub static SIFT_DESCRIBE = describe::describe(pixels, keypoints, descriptors; DescribeArgs), threads DESCRIBE_THREADS;
 }
