@@ -72,7 +72,9 @@ class Features:
 
     def __getitem__(self, index: slice | ArrayLike) -> Features:
         rows = np.atleast_1d(np.arange(len(self))[index])  # type: ignore[index]
-        return Features(self.points[rows], self.sizes[rows], self.angles[rows], self.responses[rows], self.descriptors[rows])
+        return Features(
+            self.points[rows], self.sizes[rows], self.angles[rows], self.responses[rows], self.descriptors[rows]
+        )
 
     def __repr__(self) -> str:
         return f"<Features: {len(self)}>"

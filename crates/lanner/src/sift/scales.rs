@@ -92,12 +92,17 @@ impl ScaleSpace {
         patch.max(2 * WANDER as usize + 1)
     }
 
+    /// How far around a tile's core a plane must be exact, for its own readers and for the later planes.
+    pub fn exact_margin(&self, layer: usize) -> usize {
+        let for_later = self.blurs.get(layer + 1).map_or(0, |next| next.radius() + self.exact_margin(layer + 1));
+        self.reach(layer).max(for_later)
+    }
+
     /// The margin, in pixels of octave `first`, that a tile needs to give exact features for `count` octaves and an
     /// exact start for the next.
     pub fn margin(&self, first: usize, count: usize) -> usize {
-        let blurred = |layer: usize| self.blurs[1..=layer].iter().map(Blur::radius).sum::<usize>();
-        let own = (0..self.layers + 3).map(|layer| blurred(layer) + self.reach(layer)).max().unwrap_or(0);
-        let margin = (1..count).fold(own, |next, _| blurred(self.layers) + 2 * next + 1);
+        let blurred: usize = self.blurs[1..=self.layers].iter().map(Blur::radius).sum();
+        let margin = (1..count).fold(self.exact_margin(0), |next, _| blurred + 2 * next + 1);
         margin + if first == 0 { self.blurs[0].radius() + 1 } else { 0 }
     }
 }

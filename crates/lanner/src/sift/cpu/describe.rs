@@ -1,8 +1,8 @@
 //! Descriptors. Samples are gathered row by row into dense arrays, turned into votes a vector at a time, and then
-//! added to the histogram, each to the four cells around it with one short vector.
+//! added to the histogram, each to the four cells around it with one vector.
 
-use fearless_simd::f32x4;
 use fearless_simd::prelude::*;
+use fearless_simd::{f32x4, f32x8};
 
 use super::gradient::{Run, gaussian_weights, polar, vector};
 use crate::sift::DESCRIPTOR_BYTES;
@@ -11,9 +11,8 @@ use crate::sift::method::{CLIP, Patch, Planes, descriptor_byte, row_span};
 /// Samples that are gathered before they vote, and the room for them with two more vectors.
 const BATCH: usize = 256;
 const ROOM: usize = BATCH + 32;
-/// Samples fall between 5 x 5 corners of cells, each with 8 directions and a ninth that wraps round.
-const SLOTS: usize = 256;
-const CORNER_SLOTS: usize = 9;
+/// Samples fall between 5 x 5 corners of cells, and between 8 directions.
+const SLOTS: usize = 200;
 
 #[repr(C, align(64))]
 struct Samples {
@@ -27,8 +26,9 @@ struct Samples {
     /// The share of the next direction, and the votes for the four cells.
     share: [f32; ROOM],
     votes: [[f32; 4]; ROOM],
-    /// Two copies, so that neighbouring samples do not wait for each other.
-    histograms: [[[f32; 4]; SLOTS + 1]; 2],
+    /// A slot holds the votes for its four cells in one direction, then in the next. There are two copies, so that
+    /// neighbouring samples do not wait for each other, with room for any byte as an index.
+    histograms: [[[f32; 8]; 256]; 2],
 }
 
 pub struct Describer {
@@ -49,7 +49,7 @@ impl Describer {
             slot: [0; ROOM],
             share: zeros,
             votes: [[0.0; 4]; ROOM],
-            histograms: [[[0.0; 4]; SLOTS + 1]; 2],
+            histograms: [[[0.0; 8]; 256]; 2],
         };
         Self { is_root, weights: Vec::new(), samples: Box::new(samples) }
     }
@@ -77,7 +77,7 @@ impl Describer {
         let (samples, radius, lanes) = (&mut *self.samples, patch.radius, S::f32s::LEN);
         // The weight has a deviation of 2 cells.
         gaussian_weights(-(patch.cos * patch.cos + patch.sin * patch.sin) / 8.0, radius as usize, &mut self.weights);
-        samples.histograms = [[[0.0; 4]; SLOTS + 1]; 2];
+        samples.histograms.iter_mut().for_each(|histogram| histogram[..SLOTS].fill([0.0; 8]));
         let mut count = 0;
         for dy in (-radius).max(1 - patch.y)..=radius.min(planes.height - 2 - patch.y) {
             let (first, last) = row_span(patch, planes, dy);
@@ -114,11 +114,13 @@ impl Describer {
         // For each corner, the eight directions of each of its four cells.
         let mut corners = [[[0f32; 8]; 4]; 25];
         for (corner, cells) in corners.iter_mut().enumerate() {
-            let mut slots = [f32x4::splat(simd, 0.0); CORNER_SLOTS];
-            for (slot, sum) in (corner * CORNER_SLOTS..).zip(&mut slots) {
-                *sum = f32x4::load_array(simd, one[slot]) + f32x4::load_array(simd, other[slot]);
+            let mut slots = [f32x4::splat(simd, 0.0); 8];
+            for direction in 0..8 {
+                let slot = 8 * corner + direction;
+                let (own, next) = (f32x8::load_array(simd, one[slot]) + f32x8::load_array(simd, other[slot])).split();
+                slots[direction] += own;
+                slots[(direction + 1) % 8] += next;
             }
-            slots[0] += slots[8];
             for half in [0, 4] {
                 let sides = transpose([slots[half], slots[half + 1], slots[half + 2], slots[half + 3]]);
                 for (cell, side) in cells.iter_mut().zip(sides) {
@@ -183,7 +185,7 @@ impl Samples {
             let along = vector(simd, &self.along, at).clamp(0.0, 4.999_999);
             let down = vector(simd, &self.down, at).clamp(0.0, 4.999_999);
             let (bin, column, row) = (direction.floor(), along.floor(), down.floor());
-            let corner: S::i32s = (row.mul_add(5.0, column) * CORNER_SLOTS as f32).to_int();
+            let corner: S::i32s = (row.mul_add(5.0, column) * 8.0).to_int();
             (corner + (bin.to_int::<S::i32s>() & 7)).store_slice(&mut self.slot[at..at + lanes]);
             (direction - bin).store_slice(&mut self.share[at..at + lanes]);
 
@@ -197,13 +199,15 @@ impl Samples {
                 part.store_slice(target);
             }
         }
+        let slopes = f32x8::load_array(simd, [-1.0, -1.0, -1.0, -1.0, 1.0, 1.0, 1.0, 1.0]);
+        let starts = f32x8::load_array(simd, [1.0, 1.0, 1.0, 1.0, 0.0, 0.0, 0.0, 0.0]);
         for pair in 0..count.div_ceil(2) {
             for (copy, histogram) in self.histograms.iter_mut().enumerate() {
                 let sample = 2 * pair + copy;
-                let (slot, votes) = (self.slot[sample] as usize % SLOTS, f32x4::load_array(simd, self.votes[sample]));
-                let next = votes * self.share[sample];
-                histogram[slot] = (f32x4::load_array(simd, histogram[slot]) + (votes - next)).to_array();
-                histogram[slot + 1] = (f32x4::load_array(simd, histogram[slot + 1]) + next).to_array();
+                let (slot, votes) =
+                    (&mut histogram[self.slot[sample] as u8 as usize], f32x4::load_array(simd, self.votes[sample]));
+                let shares = slopes.mul_add(self.share[sample], starts);
+                *slot = f32x8::block_splat(votes).mul_add(shares, f32x8::load_array(simd, *slot)).to_array();
             }
         }
     }

@@ -26,8 +26,8 @@ use crate::array::Rows;
 use crate::device::cpu::CpuJob;
 use crate::{Features, Keypoint, Result};
 
-/// The widest core whose working rows fit a core's cache, and the tallest that keeps a task near 20 ms.
-const MAX_CORE: [usize; 2] = [1280, 1100];
+/// Long rows suit the prefetcher and waste little on margins; this much still keeps a task under 50 ms.
+const MAX_CORE: [usize; 2] = [2048, 1100];
 
 /// The grid whose slowest thread, margins included, has the least to do.
 fn tiles_for(size: [usize; 2], margin: usize, threads: usize) -> Vec<Tile> {

@@ -1,5 +1,7 @@
 //! A tile's Gaussian planes, computed on demand and kept only near the row that is being searched.
 
+use std::ops::Range;
+
 use fearless_simd::prelude::*;
 use parking_lot::Mutex;
 
@@ -35,6 +37,8 @@ pub struct Rings<'a, 'n> {
     /// For each ring, the rows made so far, and how far past the searched row it must be made.
     made: Vec<usize>,
     leads: Vec<usize>,
+    /// For each ring, the columns that are made. Later planes need less of the margin.
+    columns: Vec<Range<usize>>,
 }
 
 /// For each ring, the rows past the searched one that are read, and the height that holds all that is in use.
@@ -91,7 +95,30 @@ impl<'a, 'n> Rings<'a, 'n> {
             left: tile.window[0].start as i32,
             top: tile.window[1].start as i32,
         };
-        Self { pixels, between, planes, scales, tile, source, next_octave, made: vec![0; leads.len()], leads }
+        let [core_x, core_y] = tile.local_core();
+        // A blur takes its columns for a whole row, so it is wrong within its radius of their ends.
+        let columns = (0..leads.len()).map(|ring| {
+            scales.exact_margin(ring.saturating_sub(1))
+                + ring.checked_sub(1).map_or(0, |layer| scales.blurs[layer].radius())
+        });
+        let columns = columns
+            .map(|margin| core_x.start.saturating_sub(margin) / 16 * 16..width.min(core_x.end + margin))
+            .collect();
+        let first_row = |ring: usize| {
+            ring.checked_sub(1).map_or(0, |layer| core_y.start.saturating_sub(scales.exact_margin(layer)) / 2 * 2)
+        };
+        Self {
+            pixels,
+            between,
+            planes,
+            scales,
+            tile,
+            source,
+            next_octave,
+            made: (0..leads.len()).map(first_row).collect(),
+            leads,
+            columns,
+        }
     }
 
     pub fn pixels(&self) -> &[f32] {
@@ -173,16 +200,17 @@ impl<'a, 'n> Rings<'a, 'n> {
         let sources: Vec<usize> = sources.map(|y| self.row_offset(reflect(y, height))).collect();
         let targets = std::array::from_fn(|row| self.row_offset(first + row));
         let (before, from_here) = self.pixels.split_at_mut(ring * plane);
-        let width = self.planes.width as usize;
+        let Range { start, end } = self.columns[ring];
+        let source = &before[(ring - 1) * plane + start..];
         blur::blur_rows(
             simd,
             &blur.taps,
-            &before[(ring - 1) * plane..],
+            source,
             &sources,
             self.between,
-            from_here,
+            &mut from_here[start..],
             targets,
-            width,
+            end - start,
         );
     }
 

@@ -11,7 +11,7 @@ use crate::sift::method::{Criteria, MAX_PEAKS, Planes};
 pub const THREADS: u32 = 256;
 /// A blur cube reads this many columns, margins included, and writes this many rows.
 pub const BLUR_COLUMNS: u32 = 256;
-pub const BLUR_ROWS: u32 = 32;
+pub const BLUR_ROWS: u32 = 16;
 /// Pixels that a detection cube searches.
 pub const DETECT_COLUMNS: u32 = 128;
 pub const DETECT_ROWS: u32 = 8;

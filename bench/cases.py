@@ -1,0 +1,132 @@
+"""What the benchmark runs: for each piece of work, the call, the check of its result, the peers and the targets."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import cv2
+import lanner
+import numpy as np
+from numpy.typing import NDArray
+from peers import Peers, homography_peers, knn_peers, pipeline_peers, sift_peers
+from workloads import HOMOGRAPHY
+
+
+@dataclass(frozen=True)
+class Target:
+    """Milliseconds on an H100 through CUDA."""
+
+    must: float
+    goal: float
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    job: str
+    """The same work for the Rust timer."""
+    call: Callable[[lanner.Device], Any]
+    """From NumPy arrays to NumPy arrays."""
+    check: Callable[[Any], int]
+    """Raises if the call's result is wrong; gives the count that the Rust timer must print too."""
+    peers: Peers
+    command: list[str] = field(default_factory=list)
+    rust_target: Target | None = None
+    python_target: Target | None = None
+    cpu_speedup: float | None = None
+    """How many times faster than its best peer the CPU must be."""
+    is_for_gpus_only: bool = False
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise AssertionError(message)
+
+
+def sift_case(inputs: Path, size: str, **targets: Any) -> Case:
+    path = inputs / f"scene_{size}.pgm"
+    image = lanner.imread(path)
+    expected = cv2.KeyPoint_convert(cv2.SIFT_create(enable_precise_upscale=True).detect(image))
+
+    def call(device: lanner.Device) -> tuple[NDArray[np.float32], NDArray[np.uint8]]:
+        features = lanner.sift(image, device=device)
+        return features.points, features.descriptors
+
+    def check(result: tuple[NDArray[np.float32], NDArray[np.uint8]]) -> int:
+        points, descriptors = result
+        nearest = cv2.BFMatcher().match(expected[::20].copy(), points.copy())
+        require(np.mean([match.distance <= 0.1 for match in nearest]) >= 0.98, "OpenCV's keypoints are missing")
+        require(abs(np.median(np.linalg.norm(descriptors, axis=1)) - 512) < 2, "descriptors are not normalised")
+        return len(points)
+
+    command = ["features", str(path)]
+    return Case(f"SIFT {size}", f"sift:{path}", call, check, sift_peers(image), command, cpu_speedup=3, **targets)
+
+
+def knn_case(inputs: Path, size: str, **targets: Any) -> Case:
+    paths = [inputs / f"sift_{size}_{side}.npy" for side in ("query", "train")]
+    query, train = (np.load(path) for path in paths)
+    sample = np.linspace(0, len(query) - 1, 200).astype(int)
+    rows = train.astype(float)
+    expected = np.argsort((rows**2).sum(axis=1) - 2.0 * query[sample] @ rows.T, axis=1, kind="stable")[:, :2]
+
+    def check(result: tuple[NDArray[np.int32], NDArray[np.float32]]) -> int:
+        require(np.array_equal(result[0][sample], expected), "the neighbours are not those of a direct search")
+        return int(result[0].sum(dtype=np.int64))
+
+    return Case(
+        f"2-NN {size} x {size}",
+        f"knn:{paths[0]}:{paths[1]}",
+        lambda device: lanner.knn(query, train, device=device),
+        check,
+        knn_peers(query, train),
+        **targets,
+    )
+
+
+def check_homography(found: lanner.Homography) -> int:
+    corners = np.array([[[0.0, 0], [1919, 0], [1919, 1079], [0, 1079]]])
+    errors = np.linalg.norm(found.transform(corners[0]) - cv2.perspectiveTransform(corners, HOMOGRAPHY)[0], axis=1)
+    require(errors.mean() < 0.5, f"the corners are {errors.mean():.2f} px off")
+    return int(found.inliers.sum())
+
+
+def homography_case(inputs: Path, percent: int, target: Target) -> Case:
+    path = inputs / f"homography_{percent}.npy"
+    src, dst = (np.load(path)[:, columns].astype(float, order="C") for columns in ([0, 1], [2, 3]))
+    return Case(
+        f"homography, 2000 pairs, {percent}% inliers",
+        f"homography:{path}",
+        lambda device: lanner.find_homography(src, dst, device=device),
+        check_homography,
+        homography_peers(src, dst),
+        rust_target=target,
+        cpu_speedup=2,
+    )
+
+
+def pipeline_case(inputs: Path, target: Target) -> Case:
+    paths = [str(inputs / f"{name}_1920x1080.pgm") for name in ("scene", "warped")]
+    a, b = map(lanner.imread, paths)
+
+    def call(device: lanner.Device) -> lanner.Homography | None:
+        return lanner.find_homography(lanner.match(lanner.sift(a, device=device), lanner.sift(b, device=device)))
+
+    name, job = "two 1080p arrays to a homography", ":".join(["pipeline", *paths])
+    return Case(name, job, call, check_homography, pipeline_peers(a, b), ["match", *paths], python_target=target)
+
+
+def all_cases(inputs: Path) -> list[Case]:
+    return [
+        sift_case(inputs, "640x480"),
+        sift_case(inputs, "1920x1080", rust_target=Target(0.9, 0.45), python_target=Target(1.6, 0.9)),
+        sift_case(inputs, "3840x2160", rust_target=Target(2.9, 1.4)),
+        knn_case(inputs, "2k"),
+        knn_case(inputs, "8k"),
+        knn_case(inputs, "35k", rust_target=Target(0.45, 0.28), cpu_speedup=5),
+        knn_case(inputs, "200k", is_for_gpus_only=True),
+        homography_case(inputs, 50, Target(0.3, 0.1)),
+        homography_case(inputs, 15, Target(0.5, 0.2)),
+        pipeline_case(inputs, Target(3.5, 2)),
+    ]

@@ -1,0 +1,88 @@
+"""Other libraries doing the same work. Those that are not installed are left out."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    prepare: Callable[[], Callable[[], object]]
+    """Puts the inputs in the peer's own form, and gives the call to time."""
+    is_on_gpu: bool = False
+
+
+Peers = list[Peer]
+
+
+def set_threads(threads: int) -> None:
+    cv2.setNumThreads(threads)
+    if find_spec("faiss"):
+        import faiss
+
+        faiss.omp_set_num_threads(threads)
+
+
+def sift_peers(image: NDArray[Any]) -> Peers:
+    sift = cv2.SIFT_create()
+    return [Peer(f"OpenCV {cv2.__version__}", lambda: lambda: sift.detectAndCompute(image, None))]
+
+
+def knn_peers(query: NDArray[np.uint8], train: NDArray[np.uint8]) -> Peers:
+    def with_faiss() -> Callable[[], object]:
+        import faiss
+
+        floats = query.astype(np.float32), train.astype(np.float32)
+        return lambda: faiss.knn(*floats, 2)
+
+    def with_torch() -> Callable[[], object]:
+        """Exact: an f16 product summed in f32, the maximum of each 64 columns, then the top two of the best two."""
+        import torch
+
+        queries, rows = (torch.from_numpy(array).cuda().half() for array in (query, train))
+        rows = torch.nn.functional.pad(rows, (0, 0, 0, -len(rows) % 64))
+        bias = -0.5 * rows.float().square().sum(1)
+        bias[len(train) :] = -torch.inf
+
+        def search() -> None:
+            for chunk in queries.split(max(1, 2**29 // len(rows))):
+                scores = torch.mm(chunk, rows.T, out_dtype=torch.float32).add_(bias).view(len(chunk), -1, 64)
+                groups = scores.amax(2).topk(2).indices
+                scores.gather(1, groups[..., None].expand(-1, -1, 64)).flatten(1).topk(2)
+            torch.cuda.synchronize()
+
+        return search
+
+    peers = [Peer("faiss", with_faiss)] if find_spec("faiss") else []
+    return peers + ([Peer("PyTorch", with_torch, is_on_gpu=True)] if find_spec("torch") else [])
+
+
+def magsac(src: NDArray[Any], dst: NDArray[Any]) -> object:
+    return cv2.findHomography(src, dst, cv2.USAC_MAGSAC, 3.0, maxIters=100_000, confidence=0.995)
+
+
+def homography_peers(src: NDArray[np.float64], dst: NDArray[np.float64]) -> Peers:
+    def prepare() -> Callable[[], object]:
+        # Its seed is fixed, so the median is taken over orders of the rows.
+        orders = [np.random.default_rng(seed).permutation(len(src)) for seed in range(21)]
+        shuffled = itertools.cycle([(src[order], dst[order]) for order in orders])
+        return lambda: magsac(*next(shuffled))
+
+    return [Peer("OpenCV USAC_MAGSAC", prepare)]
+
+
+def pipeline_peers(a: NDArray[Any], b: NDArray[Any]) -> Peers:
+    def with_opencv() -> object:
+        (points_a, rows_a), (points_b, rows_b) = (cv2.SIFT_create().detectAndCompute(image, None) for image in (a, b))
+        distances, indices = cv2.batchDistance(rows_a, rows_b, cv2.CV_32F, K=2)
+        kept = distances[:, 0] < 0.8 * distances[:, 1]
+        return magsac(cv2.KeyPoint_convert(points_a)[kept], cv2.KeyPoint_convert(points_b)[indices[kept, 0]])
+
+    return [Peer(f"OpenCV {cv2.__version__}", lambda: with_opencv)]

@@ -1,0 +1,81 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import cv2
+import lanner
+import numpy as np
+import pytest
+
+# Where samples/make.py puts the corners of the cup's photo.
+CORNERS = [(395, 105), (790, 215), (700, 505), (275, 400)]
+
+
+def run(*arguments):
+    return subprocess.run([sys.executable, "-m", "lanner", *map(str, arguments)], capture_output=True, text=True)
+
+
+def test_match_finds_and_draws_the_cup(samples, device, tmp_path):
+    picture = tmp_path / "out.png"
+    result = run(
+        "match", samples / "cup.png", samples / "scene.jpg", "--json", "--draw", picture, "--device", device.name
+    )
+    report = json.loads(result.stdout)
+    assert (result.returncode, report["device"], report["format_version"]) == (0, device.name, 1)
+    np.testing.assert_allclose(report["corners"], CORNERS, atol=1)
+    assert report["inliers"] == sum(report["is_inlier"]) > 100
+    assert report["matches"] == len(report["src"]) == len(report["dst"])
+    x, y = np.mean(CORNERS[:2], axis=0).astype(int)
+    assert lanner.imread(picture, color=True)[y, 520 + 8 + x].tolist() == [255, 220, 0]
+
+
+def test_unrelated_photos_exit_with_1(samples):
+    result = run("match", samples / "cup.png", samples / "photos" / "camera.png")
+    assert result.returncode == 1
+    assert "homography  none" in result.stdout
+
+
+def test_features_saves_what_the_library_gives(samples, tmp_path):
+    photo, archive, picture = samples / "photos" / "coins.png", tmp_path / "f.npz", tmp_path / "f.jpg"
+    result = run(
+        "features", photo, "-o", archive, "--draw", picture, "--max-features", 50, "--root", "--device", "cpu", "--json"
+    )
+    expected = lanner.sift(lanner.imread(photo), 50, root=True, device="cpu")
+    assert (result.returncode, json.loads(result.stdout)["features"]) == (0, 50)
+    with np.load(archive) as saved:
+        assert saved["format_version"] == 1
+        for name in ("points", "sizes", "angles", "responses", "descriptors"):
+            np.testing.assert_array_equal(saved[name], getattr(expected, name), strict=True)
+    assert lanner.imread(picture).shape == lanner.imread(photo).shape
+
+
+def test_a_blank_image_exits_with_1(tmp_path):
+    cv2.imwrite(str(tmp_path / "blank.png"), np.zeros((30, 30), np.uint8))
+    assert run("features", tmp_path / "blank.png", "-o", tmp_path / "f.npz").returncode == 1
+    with np.load(tmp_path / "f.npz") as saved:
+        assert saved["descriptors"].shape == (0, 128)
+
+
+def test_devices_lists_the_cpu():
+    assert json.loads(run("devices", "--json").stdout)["devices"][-1]["name"] == "cpu"
+    assert run("devices").stdout.splitlines()[-1].startswith("cpu ")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--device", "cuda:99"], "cuda:99"),
+        (["--memory-limit", "much"], "much"),
+        (["--ratio", "8"], "ratio is 8"),
+        (["--draw", "{folder}/cup.png"], "would be overwritten"),
+        (["--draw", "{folder}/no/out.png"], "cannot write"),
+        (["--draw", "{folder}/out.xyz"], "xyz"),
+    ],
+)
+def test_errors_exit_with_2_and_leave_files_alone(samples, tmp_path, flags, message):
+    cup = shutil.copy(samples / "cup.png", tmp_path)
+    result = run("match", cup, cup, *(flag.format(folder=tmp_path) for flag in flags))
+    assert (result.returncode, result.stdout) == (2, "")
+    assert message in result.stderr
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [(samples / "cup.png").read_bytes()]
