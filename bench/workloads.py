@@ -21,7 +21,7 @@ HOMOGRAPHY = np.array([[0.92, -0.12, 110.0], [0.09, 0.97, -45.0], [-4e-5, 3e-5, 
 
 
 def photo(name: str) -> U8:
-    return cv2.cvtColor(cv2.imread(str(PHOTOS / name)), cv2.COLOR_BGR2GRAY)
+    return np.asarray(cv2.cvtColor(cv2.imread(str(PHOTOS / name)), cv2.COLOR_BGR2GRAY))
 
 
 def mosaic(width: int, height: int, seed: int) -> U8:
@@ -45,7 +45,7 @@ def mosaic(width: int, height: int, seed: int) -> U8:
 
 
 def to_u8(values: NDArray[np.floating]) -> U8:
-    return np.rint(values).clip(0, 255).astype(np.uint8)
+    return np.asarray(np.rint(values).clip(0, 255), np.uint8)
 
 
 def noisy(values: U8, sigma: float, rng: Generator) -> U8:
@@ -53,7 +53,7 @@ def noisy(values: U8, sigma: float, rng: Generator) -> U8:
 
 
 def unit(rows: F32) -> F32:
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True))
 
 
 def sift_pair(pool: U8, n: int, rng: Generator) -> tuple[U8, U8]:

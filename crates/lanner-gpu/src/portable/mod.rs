@@ -2,24 +2,39 @@
 
 mod stream;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
+use parking_lot::Mutex;
 use pollster::block_on;
 
 use crate::backend::{Backend, Handle, Limits, Stream};
 use crate::{Adapter, Error, Result, Target, Variant};
 
-/// wgpu cannot tell how much memory is free, so the default limit is what any GPU of the last decade can spare.
-const DEFAULT_MEMORY: usize = 1 << 30;
-/// wgpu does not count multiprocessors either.
+/// wgpu does not tell how much memory is free, but refuses buffers past this percentage of the driver's budget, and
+/// jobs then retry in smaller tiles. So the default limit can be generous.
+const BUDGET_PERCENT: u8 = 85;
+const DISCRETE_MEMORY: u64 = 4 << 30;
+const SHARED_MEMORY: u64 = 2 << 30;
+/// Nor does it count multiprocessors.
 const TYPICAL_PROCESSORS: u32 = 64;
 const SHARED_BYTES: u32 = 32 << 10;
 
-/// Usable adapters: discrete GPUs first, software last.
-fn list() -> Vec<wgpu::Adapter> {
+/// An adapter and its logical device, which all its users in the process share, like CUDA's primary context.
+/// Vulkan drivers crash when threads create and destroy instances and devices at the same time.
+struct Card {
+    adapter: wgpu::Adapter,
+    opened: Mutex<Option<Portable>>,
+}
+
+/// Discrete GPUs first, software last.
+static CARDS: LazyLock<Vec<Card>> = LazyLock::new(|| {
     let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
         backends: wgpu::Backends::PRIMARY,
         flags: wgpu::InstanceFlags::empty(),
+        memory_budget_thresholds: wgpu::MemoryBudgetThresholds {
+            for_resource_creation: Some(BUDGET_PERCENT),
+            for_device_loss: None,
+        },
         ..wgpu::InstanceDescriptor::new_without_display_handle()
     });
     let mut adapters = block_on(instance.enumerate_adapters(wgpu::Backends::PRIMARY));
@@ -29,11 +44,14 @@ fn list() -> Vec<wgpu::Adapter> {
         wgpu::DeviceType::Cpu => 2,
         _ => 1,
     });
-    adapters
-}
+    if !adapters.is_empty() {
+        crate::gpu::note_driver_start();
+    }
+    adapters.into_iter().map(|adapter| Card { adapter, opened: Mutex::default() }).collect()
+});
 
-fn describe(adapter: &wgpu::Adapter) -> Adapter {
-    let info = adapter.get_info();
+fn describe(card: &Card) -> Adapter {
+    let info = card.adapter.get_info();
     Adapter {
         description: format!("{} ({:?})", info.name, info.backend),
         memory_bytes: None,
@@ -43,33 +61,24 @@ fn describe(adapter: &wgpu::Adapter) -> Adapter {
 }
 
 pub fn adapters() -> Vec<Adapter> {
-    list().iter().map(describe).collect()
+    CARDS.iter().map(describe).collect()
 }
 
 pub fn open(index: usize) -> Result<(Adapter, Arc<dyn Backend>)> {
-    let adapters = list();
-    let missing = || Error::Unavailable(format!("Vulkan, Metal and DX12 list {} usable devices", adapters.len()));
-    let adapter = adapters.get(index).ok_or_else(missing)?;
-    crate::gpu::note_driver_start();
-    let (device, queue) = block_on(adapter.request_device(&wgpu::DeviceDescriptor {
-        required_limits: adapter.limits(),
-        memory_hints: wgpu::MemoryHints::MemoryUsage,
-        ..Default::default()
-    }))
-    .map_err(|error| Error::Unavailable(error.to_string()))?;
-
-    // wgpu reports failures through callbacks. The first one fails every later wait, so no unwritten data is read.
-    let failure = Arc::new(OnceLock::new());
-    let (on_error, on_loss) = (failure.clone(), failure.clone());
-    device.on_uncaptured_error(Arc::new(move |error| drop(on_error.set(format!("wgpu reported: {error}")))));
-    device.set_device_lost_callback(move |_, cause| drop(on_loss.set(format!("the GPU was lost: {cause}"))));
-    Ok((describe(adapter), Arc::new(Portable { device, queue, failure })))
+    let missing = || Error::Unavailable(format!("Vulkan, Metal and DX12 list {} usable devices", CARDS.len()));
+    let card = CARDS.get(index).ok_or_else(missing)?;
+    let mut opened = card.opened.lock();
+    let working = opened.take().filter(|gpu| gpu.check().is_ok());
+    let gpu = opened.insert(working.map_or_else(|| Portable::open(&card.adapter), Ok)?);
+    Ok((describe(card), Arc::new(gpu.clone())))
 }
 
 #[derive(Clone)]
 struct Portable {
     device: wgpu::Device,
     queue: wgpu::Queue,
+    limits: Limits,
+    /// wgpu reports failures through callbacks. The first one fails every later wait, so no unwritten data is read.
     failure: Arc<OnceLock<String>>,
 }
 
@@ -79,6 +88,30 @@ struct Pipeline {
 }
 
 impl Portable {
+    fn open(adapter: &wgpu::Adapter) -> Result<Self> {
+        let offered = adapter.limits();
+        let is_discrete = adapter.get_info().device_type == wgpu::DeviceType::DiscreteGpu;
+        let limits = Limits {
+            default_memory: usize::try_from(if is_discrete { DISCRETE_MEMORY } else { SHARED_MEMORY })
+                .unwrap_or(usize::MAX),
+            buffer_bytes: offered.max_buffer_size.min(offered.max_storage_buffer_binding_size).min(1 << 31) as usize,
+            cubes: offered.max_compute_workgroups_per_dimension,
+            processors: TYPICAL_PROCESSORS,
+        };
+        let descriptor = wgpu::DeviceDescriptor {
+            required_limits: offered,
+            memory_hints: wgpu::MemoryHints::MemoryUsage,
+            ..Default::default()
+        };
+        let (device, queue) =
+            block_on(adapter.request_device(&descriptor)).map_err(|error| Error::Unavailable(error.to_string()))?;
+        let failure = Arc::new(OnceLock::new());
+        let (on_error, on_loss) = (failure.clone(), failure.clone());
+        device.on_uncaptured_error(Arc::new(move |error| drop(on_error.set(format!("wgpu reported: {error}")))));
+        device.set_device_lost_callback(move |_, cause| drop(on_loss.set(format!("the GPU was lost: {cause}"))));
+        Ok(Self { device, queue, limits, failure })
+    }
+
     fn check(&self) -> Result<()> {
         self.failure.get().map_or(Ok(()), |cause| Err(Error::Driver(cause.clone())))
     }
@@ -96,14 +129,7 @@ impl Portable {
 
 impl Backend for Portable {
     fn limits(&self) -> Limits {
-        let limits = self.device.limits();
-        let buffer_bytes = limits.max_buffer_size.min(limits.max_storage_buffer_binding_size).min(1 << 31);
-        Limits {
-            default_memory: DEFAULT_MEMORY,
-            buffer_bytes: buffer_bytes as usize,
-            cubes: limits.max_compute_workgroups_per_dimension,
-            processors: TYPICAL_PROCESSORS,
-        }
+        self.limits
     }
 
     fn allocate(&self, bytes: usize) -> Result<Handle> {

@@ -3,6 +3,7 @@
 use lanner_gpu::Table;
 
 use super::layout::Pyramid;
+use crate::sift::DESCRIPTOR_BYTES;
 #[cfg(feature = "kernel-source")]
 use crate::sift::kernels::{blur, describe, detect, double, orient, strongest};
 use crate::sift::method::{Criteria, MAX_PEAKS, Planes};
@@ -16,7 +17,6 @@ pub const BLUR_ROWS: u32 = 16;
 pub const DETECT_COLUMNS: u32 = 128;
 pub const DETECT_ROWS: u32 = 8;
 pub const ORIENT_THREADS: u32 = 64;
-pub const DESCRIBE_THREADS: u32 = 64;
 
 /// The words of the status: what the host reads between detection and description.
 pub const STATUS_SITES: usize = 0;
@@ -125,5 +125,5 @@ lanner_gpu::kernels! {
     pub static SIFT_RANK = strongest::rank(records, status, histograms; SelectArgs), threads THREADS;
     pub static SIFT_TALLY = strongest::tally(records, status, histograms, tallies; SelectArgs), threads THREADS;
     pub static SIFT_EMIT = strongest::emit(records, sites, status, histograms, tallies, keypoints, marks; SelectArgs), threads THREADS;
-    pub static SIFT_DESCRIBE = describe::describe(pixels, keypoints, descriptors; DescribeArgs), threads DESCRIBE_THREADS;
+    pub static SIFT_DESCRIBE = describe::describe(pixels, keypoints, descriptors; DescribeArgs), threads DESCRIPTOR_BYTES as u32;
 }

@@ -4,16 +4,14 @@ use super::{fixed_point_product, fixed_point_scale, gradient};
 use crate::features::KEYPOINT_WORDS;
 use crate::sift::DESCRIPTOR_BYTES;
 use crate::sift::gpu::layout::planes_of;
-use crate::sift::gpu::registry::{DESCRIBE_THREADS, DescribeArgs};
+use crate::sift::gpu::registry::DescribeArgs;
 use crate::sift::method::{CLIP, Patch, Planes, descriptor_byte, level_of, patch_of, row_span, row_start};
 
-const THREADS: usize = DESCRIBE_THREADS as usize;
-/// Values of the descriptor that a thread finishes.
-const OWN_VALUES: usize = DESCRIPTOR_BYTES / THREADS;
+const THREADS: usize = DESCRIPTOR_BYTES;
 /// Threads along a row of the patch.
-const ROW_THREADS: u32 = 8;
+const ROW_THREADS: u32 = 16;
 /// Neighbouring pixels mostly hit the same bin. Copies of the histogram keep their votes from waiting in line.
-const COPIES: usize = 4;
+const COPIES: usize = 8;
 /// A cell has a ninth direction that wraps round, and a frame of spare cells takes the votes that fall outside; one
 /// spare column serves both sides. So a pixel's eight votes go to fixed offsets from one slot, with no test.
 const CELL_SLOTS: usize = 9 * COPIES;
@@ -105,7 +103,7 @@ fn count_votes(votes: &[Atomic<u32>], value: usize) -> f32 {
     sum as f32
 }
 
-/// A cube describes a keypoint.
+/// A cube describes a keypoint. After the voting, each thread finishes one of the 128 values.
 #[cube]
 pub fn describe(cube: u32, pixels: &[f32], keypoints: &[f32], descriptors: &mut [u32], args: &DescribeArgs) {
     let votes = Shared::<[Atomic<u32>]>::new_slice(SLOTS);
@@ -129,26 +127,10 @@ pub fn describe(cube: u32, pixels: &[f32], keypoints: &[f32], descriptors: &mut 
     vote(pixels, &planes, (own_level % layers as u32) as i32 + 1, &patch, &votes);
     sync_cube();
 
-    let mut values = Array::<f32>::new(OWN_VALUES);
-    let mut squares = f32::new(0.0f32);
-    #[unroll]
-    for own in 0..OWN_VALUES {
-        values[own] = count_votes(&votes, own * THREADS + thread);
-        squares += values[own] * values[own];
-    }
-    let limit = cube_sum(squares).sqrt() * CLIP;
+    let value = count_votes(&votes, thread);
+    let clipped = min(value, cube_sum(value * value).sqrt() * CLIP);
     let is_root = args.is_root != 0;
-    let mut own_total = f32::new(0.0f32);
-    #[unroll]
-    for own in 0..OWN_VALUES {
-        values[own] = min(values[own], limit);
-        own_total += select(is_root, values[own], values[own] * values[own]);
-    }
-    let total = cube_sum(own_total);
-    #[unroll]
-    for own in 0..OWN_VALUES {
-        bytes[own * THREADS + thread] = descriptor_byte(values[own], total, is_root);
-    }
+    bytes[thread] = descriptor_byte(clipped, cube_sum(select(is_root, clipped, clipped * clipped)), is_root);
     sync_cube();
     if thread < DESCRIPTOR_BYTES / 4 {
         let mut word = 0u32;
