@@ -259,6 +259,12 @@ impl<'a> Job<'a> {
         }
     }
 
+    /// The most operations that a cube should have. A launch is sliced only between cubes, and a slice needs several
+    /// to keep even a small device busy.
+    pub fn longest_cube(&self) -> usize {
+        (SLICE_SECONDS / self.probe_rate() / 8.0) as usize
+    }
+
     /// Zero while the probe itself runs, which makes its launches brief.
     fn probe_rate(&self) -> f64 {
         self.gpu.probe_rate.get().copied().unwrap_or(0.0)

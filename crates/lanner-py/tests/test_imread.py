@@ -14,7 +14,7 @@ def test_files_keep_their_depth(tmp_path, name, dtype, white):
     np.testing.assert_array_equal(lanner.imread(path, color=True), rgb, strict=True)
     gray = lanner.imread(path)
     assert gray.dtype == dtype
-    np.testing.assert_allclose(gray, rgb @ [0.299, 0.587, 0.114], atol=0.51 if white > 1 else 1e-6)
+    np.testing.assert_allclose(gray, cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), atol=1e-6)
 
 
 def test_exif_orientation_is_applied(data):

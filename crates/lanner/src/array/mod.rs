@@ -42,9 +42,9 @@ impl std::fmt::Display for ElementType {
 }
 
 mod sealed {
-    pub trait Sealed {
-        /// The nearest value of this type.
-        fn nearest(value: f32) -> Self;
+    pub trait Sealed: Sized {
+        /// The brightness of red, green and blue, by the weights of BT.601.
+        fn luma(rgb: [Self; 3]) -> Self;
     }
 }
 
@@ -55,21 +55,33 @@ pub trait Element: Pod + Send + Sync + Into<f32> + sealed::Sealed {
 }
 
 macro_rules! element {
-    ($type:ty, $name:ident, $rounding:expr) => {
+    ($type:ty, $name:ident, $luma:expr) => {
         impl Element for $type {
             const TYPE: ElementType = ElementType::$name;
         }
 
         impl sealed::Sealed for $type {
-            fn nearest(value: f32) -> Self {
-                (value + $rounding) as Self
+            #[inline(always)]
+            fn luma(rgb: [Self; 3]) -> Self {
+                $luma(rgb) as Self
             }
         }
     };
 }
-element!(u8, U8, 0.5);
-element!(u16, U16, 0.5);
-element!(f32, F32, 0.0);
+element!(u8, U8, integer_luma);
+element!(u16, U16, integer_luma);
+element!(f32, F32, float_luma);
+
+/// In 15-bit fixed point, as OpenCV rounds it.
+#[inline(always)]
+fn integer_luma<T: Into<u32>>([red, green, blue]: [T; 3]) -> u32 {
+    (9798 * red.into() + 19235 * green.into() + 3735 * blue.into() + (1 << 14)) >> 15
+}
+
+#[inline(always)]
+fn float_luma([red, green, blue]: [f32; 3]) -> f32 {
+    0.299 * red + 0.587 * green + 0.114 * blue
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Shape {

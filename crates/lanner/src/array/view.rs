@@ -1,3 +1,4 @@
+use fearless_simd::{Level, dispatch};
 use lanner_gpu::{Buffer, Gpu, Job};
 
 use super::{Array, Element, ElementType, Shape};
@@ -150,21 +151,23 @@ impl<'a> Rows<'a> {
     }
 
     fn to_gray<T: Element>(self) -> Array {
-        fn convert<T: Element, const CHANNELS: usize>(source: &[T], target: &mut [T]) {
-            for (gray, pixel) in target.iter_mut().zip(source.as_chunks::<CHANNELS>().0) {
-                *gray = match pixel[..] {
-                    [red, green, blue, ..] => {
-                        T::nearest(0.299 * red.into() + 0.587 * green.into() + 0.114 * blue.into())
-                    }
-                    _ => pixel[0],
-                };
-            }
-        }
-        let convert = [convert::<T, 1>, convert::<T, 2>, convert::<T, 3>, convert::<T, 4>][self.shape.channels - 1];
+        let level = Level::new();
         Array::build(Shape { channels: 1, ..self.shape }, |gray: &mut [T]| {
             for (y, target) in gray.chunks_exact_mut(self.shape.width.max(1)).enumerate() {
-                convert(self.row(y), target);
+                dispatch!(level, _ => match self.shape.channels {
+                    1 => gray_row::<T, 1>(self.row(y), target),
+                    2 => gray_row::<T, 2>(self.row(y), target),
+                    3 => gray_row::<T, 3>(self.row(y), target),
+                    _ => gray_row::<T, 4>(self.row(y), target),
+                });
             }
         })
+    }
+}
+
+#[inline(always)]
+fn gray_row<T: Element, const CHANNELS: usize>(source: &[T], target: &mut [T]) {
+    for (gray, pixel) in target.iter_mut().zip(source.as_chunks::<CHANNELS>().0) {
+        *gray = pixel.first_chunk().map_or(pixel[0], |&rgb| T::luma(rgb));
     }
 }

@@ -7,7 +7,7 @@
 use std::f64::consts::PI;
 
 use super::pairs::{Pairs, cells_per_unit, input_index};
-use super::sample::cell_hash;
+use super::sample::{cell_hash, scramble};
 
 /// The most agreeing sets that chance may be expected to give.
 const FALSE_ALARMS: f64 = 0.01;
@@ -67,16 +67,18 @@ fn off_the_main_line<'a>(inliers: &[&'a [f32; 4]], threshold: f32) -> Vec<&'a [f
 
 /// `is_given` marks points that the caller chose. If they all agree, they need only beat even odds.
 pub fn is_significant(pairs: &Pairs, mask: &[bool], is_given: bool) -> bool {
-    // Where inliers abound, every few pairs are evidence enough.
-    let stride = (mask.iter().filter(|&&is_inlier| is_inlier).count() * pairs.points.len() / pairs.len / 128).max(1);
-    let points: Vec<_> = pairs.points.iter().step_by(stride).collect();
-    let is_inlier = |place: &usize| mask[input_index(place * stride, pairs.len)];
-    let inliers: Vec<_> = (0..points.len()).filter(is_inlier).map(|place| points[place]).collect();
+    // Where inliers abound, a random part of the pairs is evidence enough.
+    let scored_inliers = mask.iter().filter(|&&is_inlier| is_inlier).count() * pairs.points.len() / pairs.len;
+    let part = u32::MAX / (scored_inliers as u32 / 128).max(1);
+    let chosen: Vec<_> = (0..pairs.points.len()).filter(|&index| scramble(index as u32) <= part).collect();
+    let points = chosen.iter().map(|&index| &pairs.points[index]);
+    let inliers = chosen.iter().filter(|&&index| mask[input_index(index, pairs.len)]);
+    let inliers: Vec<_> = inliers.map(|&index| &pairs.points[index]).collect();
     // Copies of a pair are one pair, and inliers at one destination are one piece of evidence.
     let cell = |x: f32, y: f32| cell_hash(x, y, 2.0 * cells_per_unit(pairs.threshold));
     let evidence = |points: &[&[f32; 4]]| count_distinct(points.iter().map(|point| cell(point[2], point[3])));
     let k = evidence(&inliers);
-    let n = count_distinct(points.iter().map(|&&[x, y, u, v]| cell(u, v) ^ cell(x, y).rotate_left(7))).max(k);
+    let n = count_distinct(points.map(|&[x, y, u, v]| cell(u, v) ^ cell(x, y).rotate_left(7))).max(k);
     if k < 4 {
         return false;
     }

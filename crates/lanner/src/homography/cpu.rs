@@ -27,7 +27,7 @@ struct Block {
 
 struct Scoring<'a> {
     points: &'a [f32],
-    /// Block `b` holds every `blocks.len()`th pair from `b`, so each is a fair sample even of sorted input.
+    /// Each run of pairs is dealt out from a random block, so each block is a fair sample even of ordered input.
     blocks: Vec<Block>,
     seed: u32,
     threshold: f32,
@@ -43,7 +43,8 @@ impl<'a, 'j> CpuScorer<'a, 'j> {
         let count = pairs.points.len().div_ceil(BLOCK);
         let mut blocks = vec![Block { coordinates: [[0.0; BLOCK]; 4], votes: [0; BLOCK] }; count];
         for (place, (points, votes)) in pairs.points.chunks(count).zip(pairs.votes.chunks(count)).enumerate() {
-            for ((block, point), &vote) in blocks.iter_mut().zip(points).zip(votes) {
+            let (late, early) = blocks.split_at_mut(scramble(place as u32) as usize % count);
+            for ((block, point), &vote) in early.iter_mut().chain(late).zip(points).zip(votes) {
                 block.coordinates.iter_mut().zip(point).for_each(|(column, &value)| column[place] = value);
                 block.votes[place] = vote as i32;
             }

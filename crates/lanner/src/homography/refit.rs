@@ -126,8 +126,8 @@ fn accumulate<S: Simd>(simd: S, pairs: Columns, model: &Model, radius: f64) -> S
     let mut sums = Sums { moments: [[zero; 6]; 4], gradient: [zero; 8], support: [zero; 3] };
     for at in (0..pairs.weights.len()).step_by(lanes) {
         let mut pair = [zero; 4];
-        for axis in 0..4 {
-            pair[axis] = S::f64s::from_slice(simd, &pairs.coordinates[axis][at..at + lanes]) - model.origin[axis];
+        for (axis, values) in pair.iter_mut().enumerate() {
+            *values = S::f64s::from_slice(simd, &pairs.coordinates[axis][at..at + lanes]) - model.origin[axis];
         }
         let [x, y, target_u, target_v] = pair;
         let vote = S::f64s::from_slice(simd, &pairs.weights[at..at + lanes]);

@@ -3,7 +3,7 @@
 #[cfg(feature = "kernel-source")]
 use cubecl::prelude::*;
 
-/// Samples are drawn from, and scored on, at most this many pairs, evenly spaced through the input.
+/// Samples are drawn from, and scored on, at most this many pairs, spread through the input.
 pub const MAX_SCORED: usize = 4096;
 /// Samples are scored in groups, of which only the best is reported.
 pub const GROUP: usize = 32;
@@ -41,11 +41,14 @@ pub fn draw(scrambled_seed: u32, sample: u32, member: u32, count: u32) -> u32 {
     ((scramble(scrambled_seed ^ (4 * sample + member)) >> 12) * count) >> 20
 }
 
-/// Where scored pair `index` is in the input.
+/// Where scored pair `index` is in the input: at a random place in its own stretch, since inliers may come at
+/// regular intervals.
 #[cfg_attr(feature = "kernel-source", cube)]
 #[inline(always)]
 pub fn scored_pair(index: u32, scored: u32, all: u32) -> u32 {
-    index * (all / scored) + index * (all % scored) / scored
+    let start = index * (all / scored) + index * (all % scored) / scored;
+    let end = (index + 1) * (all / scored) + (index + 1) * (all % scored) / scored;
+    start + scramble(index) % (end - start)
 }
 
 /// A hash of the square cell that a point lies in. The conversions saturate on every device.

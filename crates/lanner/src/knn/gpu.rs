@@ -9,7 +9,7 @@
 
 use std::ops::Range;
 
-use lanner_gpu::{Buffer, Job, Result, Target, Work};
+use lanner_gpu::{Buffer, Job, Result, Work};
 
 #[cfg(feature = "kernel-source")]
 use super::kernels;
@@ -74,6 +74,15 @@ impl<'a> Side<'a> {
     }
 }
 
+/// Instructions of `search` for each tile. The tensor cores leave only the keys to the threads.
+fn tile_operations(job: &Job) -> usize {
+    SEARCH_QUERIES * TILE_ROWS * if job.gpu().adapter().target.has_tensor_cores() { 4 } else { 160 }
+}
+
+fn max_split_tiles(job: &Job) -> usize {
+    (job.longest_cube() / tile_operations(job)).clamp(1, MAX_SPLIT_TILES)
+}
+
 /// Tiles in a split: the count with which the last wave of cubes wastes the least time.
 fn split_tiles(job: &Job, queries: usize, train_rows: usize) -> usize {
     // What a cube spends on loading its queries, and `refine` on its results, in tiles.
@@ -82,7 +91,7 @@ fn split_tiles(job: &Job, queries: usize, train_rows: usize) -> usize {
     let time = |&splits: &usize| {
         (queries.div_ceil(SEARCH_QUERIES) * splits).div_ceil(slots) * (tiles.div_ceil(splits) + OVERHEAD)
     };
-    let splits = (tiles.div_ceil(MAX_SPLIT_TILES)..=MAX_SPLITS).min_by_key(time);
+    let splits = (tiles.div_ceil(max_split_tiles(job))..=MAX_SPLITS).min_by_key(time);
     tiles.div_ceil(splits.expect("a chunk fits the most splits"))
 }
 
@@ -95,7 +104,8 @@ pub fn search(job: &mut Job, query: ArrayView, train: ArrayView, step: Range<f64
     let (query, train) = (Side::new(job, query), Side::new(job, train));
     let even =
         |count: usize, most: usize| count.div_ceil(count.div_ceil(most)).next_multiple_of(SEARCH_QUERIES).min(count);
-    let (mut block, mut chunk) = (even(query_count, MAX_BLOCK_QUERIES), even(train_count, MAX_CHUNK_ROWS));
+    let most_rows = MAX_CHUNK_ROWS.min(MAX_SPLITS * max_split_tiles(job) * TILE_ROWS);
+    let (mut block, mut chunk) = (even(query_count, MAX_BLOCK_QUERIES), even(train_count, most_rows));
     let (sizes, split_tiles) = loop {
         let (tiles, split_tiles) = (chunk.div_ceil(TILE_ROWS), split_tiles(job, block, chunk));
         let sizes = [
@@ -117,8 +127,6 @@ pub fn search(job: &mut Job, query: ArrayView, train: ArrayView, step: Range<f64
     job.reserve(&sizes)?;
     let [nearest, query_staging, train_staging, packed, partial] = job.allocate_each(sizes)?;
 
-    // Instructions for each pair of rows: the tensor cores leave only the keys to the threads.
-    let per_pair = if job.gpu().adapter().target >= Target::Sm80 { 4 } else { 160 };
     let share = |pairs: usize| step.start + (step.end - step.start) * pairs as f64 / (query_count * train_count) as f64;
     let mut pairs_done = 0;
     for rows in parts(train_count, chunk) {
@@ -137,10 +145,7 @@ pub fn search(job: &mut Job, query: ArrayView, train: ArrayView, step: Range<f64
             let query_part = query.part(job, &query_staging, &queries)?;
             let results = nearest.slice(queries.start * size_of::<NearestTwo>()..nearest.bytes());
             pass.queries = queries.len() as u32;
-            let search = Work::new(
-                queries.len().div_ceil(SEARCH_QUERIES) * splits,
-                SEARCH_QUERIES * split_tiles * TILE_ROWS * per_pair,
-            );
+            let search = Work::new(queries.len().div_ceil(SEARCH_QUERIES) * splits, split_tiles * tile_operations(job));
             let refine = Work::new(queries.len().div_ceil(REFINE_QUERIES), REFINE_QUERIES * 20_000);
             // SAFETY: `partial` was sized for a full block and chunk, and both kernels clamp their row indices.
             unsafe {

@@ -207,7 +207,8 @@ pub fn settle(
             kept_x = x;
             kept_y = y;
         }
-        if offset < 0.5 || offset > 100.0 {
+        let has_settled = offset < 0.5;
+        if has_settled || offset > 100.0 {
             break;
         }
         layer += nearest(fit.layer);

@@ -20,18 +20,14 @@ impl Tile {
     /// The tiles of a grid of about `counts`. Inner edges are multiples of `alignment`.
     pub fn grid(size: [usize; 2], counts: [usize; 2], margin: usize, alignment: usize) -> Vec<Self> {
         let margin = margin.next_multiple_of(alignment);
-        let [columns, rows] = [0, 1].map(|axis| {
-            let (side, step) = (size[axis], size[axis].div_ceil(counts[axis]).next_multiple_of(alignment));
-            let cut = |start: usize| {
-                (start..side.min(start + step), start.saturating_sub(margin)..side.min(start + step + margin))
+        let steps = [0, 1].map(|axis| size[axis].div_ceil(counts[axis]).next_multiple_of(alignment));
+        let tile = |corner: [usize; 2]| {
+            let span = |axis: usize, margin: usize| {
+                corner[axis].saturating_sub(margin)..size[axis].min(corner[axis] + steps[axis] + margin)
             };
-            (0..side).step_by(step).map(cut).collect::<Vec<_>>()
-        });
-        let tile = |(x, y): (&(Range<usize>, Range<usize>), &(Range<usize>, Range<usize>))| Self {
-            core: [x.0.clone(), y.0.clone()],
-            window: [x.1.clone(), y.1.clone()],
+            Self { core: [span(0, 0), span(1, 0)], window: [span(0, margin), span(1, margin)] }
         };
-        rows.iter().flat_map(|y| columns.iter().map(move |x| (x, y))).map(tile).collect()
+        (0..size[1]).step_by(steps[1]).flat_map(|y| (0..size[0]).step_by(steps[0]).map(move |x| tile([x, y]))).collect()
     }
 
     /// The same tile, `octaves` further on.

@@ -13,6 +13,7 @@ crate::tests![
     a_line_with_outliers_gives_no_model,
     finds_twenty_true_pairs_of_two_hundred,
     few_consistent_pairs_give_a_model,
+    inliers_at_regular_intervals_are_found,
     repeats_and_agrees_with_the_cpu,
     many_matches_are_scored_on_a_subset,
     bad_input_is_named,
@@ -155,6 +156,16 @@ fn few_consistent_pairs_give_a_model(subject: &Subject) {
         let truth = random_model(&mut rng);
         let found = find(&device, &pairs(&truth, inliers, count, 0.0, &mut rng)).unwrap();
         assert!(corner_error(&found, &truth) < 1e-6, "{inliers} of {count}");
+    }
+}
+
+fn inliers_at_regular_intervals_are_found(subject: &Subject) {
+    let (device, mut rng) = (subject.open(), Rng::with_seed(6));
+    for (count, period) in [(1024, 2), (2048, 4), (6144, 3), (16_384, 2)] {
+        let truth = random_model(&mut rng);
+        let (src, mut dst) = pairs(&truth, count, count, 0.5, &mut rng);
+        (0..count).filter(|index| index % period != period - 1).for_each(|index| dst[index] = point(&mut rng));
+        assert!(corner_error(&find(&device, &(src, dst)).unwrap(), &truth) < 0.3, "every {period} of {count}");
     }
 }
 

@@ -102,11 +102,10 @@ pub fn search(
     pass: &Pass,
     #[comptime] target: Target,
 ) {
-    let query_cubes = (pass.queries + (SEARCH_QUERIES as u32 - 1)) / SEARCH_QUERIES as u32;
+    let query_cubes = pass.queries.div_ceil(SEARCH_QUERIES as u32);
     let split = (cube / query_cubes) as usize;
     let first_tile = split * pass.split_tiles as usize;
-    let end_tile =
-        min(first_tile + pass.split_tiles as usize, (pass.train_rows as usize + (TILE_ROWS - 1)) / TILE_ROWS);
+    let end_tile = min(first_tile + pass.split_tiles as usize, (pass.train_rows as usize).div_ceil(TILE_ROWS));
     let last_query = pass.queries as usize - 1;
 
     // A thread's queries are 8 apart, as the tensor cores deal them out.

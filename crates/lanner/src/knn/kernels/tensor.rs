@@ -18,7 +18,7 @@ const HALF_BYTES: u32 = 64 * 128;
 
 #[cube]
 pub fn dp4a_unsigned(a: u32, b: u32, sum: u32) -> u32 {
-    let sum = sum | 0;
+    let sum = sum + u32::new(0);
     let result: u32;
     gpu_asm!("dp4a.u32.u32 {}, {}, {}, {};", out(_) result, in(_) a, in(_) b, in(_) sum, options(pure, nomem));
     result

@@ -33,6 +33,17 @@ enum Setback {
     BadPixel,
 }
 
+/// What a pass gives.
+enum Outcome {
+    Whole(Features),
+    /// Each tile's features, and the first plane of the next pass, which is empty after the last.
+    Tiles {
+        features: Vec<Vec<Found>>,
+        next_octave: usize,
+        next_start: Array,
+    },
+}
+
 type Attempt<T> = lanner_gpu::Result<std::result::Result<T, Setback>>;
 
 /// Some octaves, and the tiles that they are made in.
@@ -51,17 +62,13 @@ pub fn run(job: &mut Job, request: &Request) -> Result<Features> {
         let source = start.as_ref().map_or(request.image, Array::view);
         let attempt = job.retry_smaller(|job| {
             let pass = Pass::plan(job, request, source, first, density)?;
-            Ok(if pass.is_whole() {
-                pass.run_whole(job)?.map(Ok)
-            } else {
-                pass.run_tiles(job)?.map(|outcome| Err((outcome, pass.octaves.end)))
-            })
+            if pass.is_whole() { pass.run_whole(job) } else { pass.run_tiles(job) }
         })?;
         match attempt {
-            Ok(Ok(features)) => return Ok(features),
-            Ok(Err(((features, next_start), next_octave))) => {
+            Ok(Outcome::Whole(features)) => return Ok(features),
+            Ok(Outcome::Tiles { features, next_octave, next_start }) => {
                 found.extend(features);
-                (start, first) = (next_start, next_octave);
+                (start, first) = (Some(next_start), next_octave);
             }
             Err(Setback::Denser(seen)) => density = 1.5 * seen,
             Err(Setback::BadPixel) => {
@@ -134,23 +141,19 @@ impl<'a> Pass<'a> {
         TilePyramid::build(job, self.request, self.source, &self.octaves, tile, self.is_whole())
     }
 
-    fn run_whole(&self, job: &mut Job) -> Attempt<Features> {
+    fn run_whole(&self, job: &mut Job) -> Attempt<Outcome> {
         let tile = &self.tiles[0];
         let pyramid = self.begin(job, tile)?;
         let detected =
             features::detect(job, self.request, &pyramid, tile, self.capacity(tile), &self.selection(), 0.0..1.0)?;
-        Ok(detected.map(|Detected { count, keypoints, descriptors, .. }| Features {
-            keypoints: Stored::resident(job.gpu(), keypoints, count),
-            descriptors: Array::resident(
-                Shape::plane(DESCRIPTOR_BYTES, count, ElementType::U8),
-                job.gpu(),
-                descriptors,
-            ),
+        Ok(detected.map(|Detected { count, keypoints, descriptors, .. }| {
+            let descriptors =
+                Array::resident(Shape::plane(DESCRIPTOR_BYTES, count, ElementType::U8), job.gpu(), descriptors);
+            Outcome::Whole(Features { keypoints: Stored::resident(job.gpu(), keypoints, count), descriptors })
         }))
     }
 
-    /// Gives each tile's features, and the first plane of the next pass if there is one.
-    fn run_tiles(&self, job: &mut Job) -> Attempt<(Vec<Vec<Found>>, Option<Array>)> {
+    fn run_tiles(&self, job: &mut Job) -> Attempt<Outcome> {
         let (scales, mut found) = (&self.request.scales, Vec::new());
         let assigned = self.request.given.map(|given| tiles::assign(given, scales, self.octaves.clone(), &self.tiles));
         let [next_width, next_height] =
@@ -174,7 +177,7 @@ impl<'a> Pass<'a> {
                 pyramid.read_next_start(job, tile, next_start.values_mut(), next_width)?;
             }
         }
-        Ok(Ok((found, (next_width > 0).then_some(next_start))))
+        Ok(Ok(Outcome::Tiles { features: found, next_octave: self.octaves.end, next_start }))
     }
 
     fn detect_in_tile(

@@ -37,7 +37,7 @@ pub fn blur(
     let shape = &args.shape;
     let margin = comptime![blur_margin(radius)];
     let written = comptime![BLUR_COLUMNS - 2 * margin];
-    let cubes_across = (shape.width + (written - 1)) / written;
+    let cubes_across = shape.width.div_ceil(written);
     let tile_left = (cube % cubes_across * written) as i32 - margin as i32;
     let column = UNIT_POS as usize % VECTORS;
     let first_row = UNIT_POS as usize / VECTORS * OWN_ROWS;

@@ -56,7 +56,7 @@ fn screen(vectors: &[F4], args: &DetectArgs, first_layer: i32, x: i32, y: i32) -
 #[cube]
 pub fn detect(cube: u32, vectors: &[F4], pixels: &[f32], marks: &mut [Atomic<u32>], args: &DetectArgs) {
     let planes = &args.planes;
-    let cubes_across = (planes.width as u32 + (DETECT_COLUMNS - 1)) / DETECT_COLUMNS;
+    let cubes_across = (planes.width as u32).div_ceil(DETECT_COLUMNS);
     let left = (cube % cubes_across * DETECT_COLUMNS + UNIT_POS % (DETECT_COLUMNS / 4) * 4) as i32;
     let top = (cube / cubes_across * DETECT_ROWS + UNIT_POS / (DETECT_COLUMNS / 4) * 2) as i32;
     if left + 4 > args.search.left && left < args.search.right && top + 2 > args.search.top && top < args.search.bottom
