@@ -5,11 +5,9 @@ mod blur;
 mod describe;
 mod detect;
 mod gradient;
+mod leaders;
 mod orient;
 mod rings;
-
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 
 use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
@@ -17,6 +15,7 @@ use parking_lot::Mutex;
 
 use self::describe::Describer;
 use self::detect::Detector;
+use self::leaders::Leaders;
 use self::rings::{Rings, Source};
 use super::found::{self, Found, is_unmasked};
 use super::method::{measure, patch_of};
@@ -57,7 +56,7 @@ pub fn run(job: &mut CpuJob, request: &Request) -> Result<Features> {
         job.scratch(&plane_bytes, Rings::floats(scales, widest) * size_of::<f32>(), most_tiles)?;
     let (mut next_start, mut start) = (starts[0].values::<f32>(), starts[1].values::<f32>());
 
-    let found = Mutex::new(Vec::new());
+    let (found, leaders) = (Mutex::new(Vec::new()), Leaders::new(request.options.max_features));
     for (octave, tiles) in plan.iter().enumerate() {
         let source = match octave {
             0 => Source::Image { rows: image, gain: WHITE / request.white_level() },
@@ -72,7 +71,7 @@ pub fn run(job: &mut CpuJob, request: &Request) -> Result<Features> {
             let mut rings = Rings::new(&mut memory, scales, octave, tile, source, &next_rows);
             let features = dispatch!(level, simd => match (request.given, &assigned) {
                 (Some(given), Some(assigned)) => describe_given(simd, request, &mut rings, given, &assigned[index]),
-                _ => detect_and_describe(simd, request, &mut rings, tile, mask.as_ref()),
+                _ => detect_and_describe(simd, request, &mut rings, tile, mask.as_ref(), &leaders),
             });
             found.lock().push(features);
         })?;
@@ -88,19 +87,17 @@ fn detect_and_describe<S: Simd>(
     rings: &mut Rings,
     tile: &Tile,
     mask: Option<&Rows>,
+    leaders: &Leaders,
 ) -> Vec<Found> {
     let (scales, planes) = (&request.scales, rings.planes);
     let (mut detector, mut describer) = (Detector::new(scales, tile), Describer::new(request.options.root));
     let (mut found, mut sites, mut angles) = (Vec::new(), Vec::new(), Vec::new());
-    // The strongest responses so far. A site that cannot join them is not worth describing.
-    let (mut strongest, limit) = (BinaryHeap::new(), request.options.max_features.unwrap_or(usize::MAX));
     for y in tile.search_area()[1].clone() {
         rings.advance(simd, y);
         detector.search_row(simd, rings.pixels(), &planes, y, &mut sites);
         for site in sites.drain(..) {
             let blob = measure(rings.pixels(), &planes, &scales.criteria, &site);
-            let is_weak = strongest.len() >= limit && strongest.peek() < Some(&Reverse(blob.response.to_bits()));
-            if is_weak || !is_unmasked(mask, blob.x, blob.y) {
+            if !leaders.admits(blob.response) || !is_unmasked(mask, blob.x, blob.y) {
                 continue;
             }
             orient::peak_angles(simd, rings.pixels(), &planes, &site, &blob, &mut angles);
@@ -115,10 +112,7 @@ fn detect_and_describe<S: Simd>(
                     keypoint,
                     descriptor: describer.describe(simd, rings.pixels(), &planes, site.layer, &patch),
                 });
-                strongest.push(Reverse(blob.response.to_bits()));
-                if strongest.len() > limit {
-                    strongest.pop();
-                }
+                leaders.add(blob.response);
             }
         }
     }
