@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use crate::backend::{Backend, Program, Stream};
 use crate::pool::Pool;
-use crate::{Buffer, Compiled, Error, Job, Reporter, Result, Target, cuda, portable};
+use crate::{Buffer, Compiled, Error, Job, Reporter, Result, Target, cuda, portable, probe};
 
 /// A way to reach GPUs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,8 +79,7 @@ pub struct Gpu {
     pub(crate) pool: Arc<Pool>,
     programs: Mutex<HashMap<&'static str, ProgramSlot>>,
     pub(crate) idle_streams: Mutex<Vec<Box<dyn Stream>>>,
-    /// Seconds per operation of the probe kernel.
-    pub(crate) probe_rate: OnceLock<f64>,
+    pub(crate) speed: OnceLock<probe::Speed>,
     pub(crate) stats: Mutex<Stats>,
     /// Batches begun and ended, which tell a job whether it had the device to itself.
     batches: [AtomicU64; 2],
@@ -109,12 +108,12 @@ impl Gpu {
             pool,
             programs: Mutex::default(),
             idle_streams: Mutex::default(),
-            probe_rate: OnceLock::new(),
+            speed: OnceLock::new(),
             stats: Mutex::default(),
             batches: Default::default(),
         });
-        let probe_rate = gpu.job(Reporter::new("probe", None))?.probe()?;
-        gpu.probe_rate.get_or_init(|| probe_rate);
+        let speed = probe::measure(&mut gpu.job(Reporter::new("probe", None))?)?;
+        gpu.speed.get_or_init(|| speed);
         *gpu.stats.lock() = Stats::default();
         Ok(gpu)
     }
@@ -175,5 +174,16 @@ impl Gpu {
         let result = batch();
         ended.fetch_add(1, Relaxed);
         result.map(|()| was_idle && begun.load(Relaxed) == ticket + 1)
+    }
+}
+
+impl Drop for Gpu {
+    fn drop(&mut self) {
+        // In a forked child, freeing anything would wait for driver threads that do not exist there.
+        if check_not_forked().is_err() {
+            let (programs, streams) =
+                (std::mem::take(self.programs.get_mut()), std::mem::take(self.idle_streams.get_mut()));
+            std::mem::forget((self.backend.clone(), self.pool.clone(), programs, streams));
+        }
     }
 }

@@ -5,9 +5,10 @@ use std::time::Instant;
 use bytemuck::Pod;
 
 use crate::backend::{Launch, Stream};
-use crate::builtin::{self, FILL, FILL_WORDS, FillArgs, PROBE, ProbeArgs};
+use crate::builtin::{FILL, FILL_WORDS, FillArgs};
 use crate::pace::{BRIEF_SECONDS, SLICE_SECONDS};
 use crate::pool::{Reservation, total_footprint};
+use crate::probe::Speed;
 use crate::{Buffer, Error, Gpu, Kernel, Reporter, Result, Work};
 
 /// One call's use of a GPU.
@@ -95,18 +96,14 @@ impl<'a> Job<'a> {
 
     /// Copies bytes to the start of a buffer, after any recorded launch that uses it.
     pub fn upload(&mut self, target: &Buffer, bytes: &[u8]) -> Result<()> {
-        self.upload_rows(&target.slice(0..bytes.len()), bytes.len(), |_| bytes)
+        self.upload_with(&target.slice(0..bytes.len()), |offset, chunk| {
+            chunk.copy_from_slice(&bytes[offset..][..chunk.len()])
+        })
     }
 
     /// Fills a buffer with rows that start `pitch` bytes apart. Short rows are padded with zeros.
     pub fn upload_rows<'r>(&mut self, target: &Buffer, pitch: usize, row: impl Fn(usize) -> &'r [u8]) -> Result<()> {
-        assert!(self.gpu.owns(target));
-        if self.recorded.iter().flat_map(|(launch, _)| &launch.buffers).any(|buffer| buffer.overlaps(target)) {
-            self.finish()?;
-        }
-        self.in_flight.push(target.clone());
-        self.gpu.stats.lock().uploaded_bytes += target.bytes() as u64;
-        self.stream().upload(target, &mut |mut offset, mut chunk| {
+        self.upload_with(target, |mut offset, mut chunk| {
             while !chunk.is_empty() {
                 let start = offset % pitch;
                 let (piece, rest) = chunk.split_at_mut(chunk.len().min(pitch - start));
@@ -118,6 +115,16 @@ impl<'a> Job<'a> {
                 chunk = rest;
             }
         })
+    }
+
+    fn upload_with(&mut self, target: &Buffer, mut fill: impl FnMut(usize, &mut [u8])) -> Result<()> {
+        assert!(self.gpu.owns(target));
+        if self.recorded.iter().flat_map(|(launch, _)| &launch.buffers).any(|buffer| buffer.overlaps(target)) {
+            self.finish()?;
+        }
+        self.in_flight.push(target.clone());
+        self.gpu.stats.lock().uploaded_bytes += target.bytes() as u64;
+        self.stream().upload(target, &mut fill)
     }
 
     /// Records setting every 32-bit word of a buffer.
@@ -168,7 +175,7 @@ impl<'a> Job<'a> {
     pub fn read(&mut self, reads: &mut [(&Buffer, &mut [u8])]) -> Result<()> {
         assert!(reads.iter().all(|(buffer, target)| self.gpu.owns(buffer) && target.len() <= buffer.bytes()));
         let recorded = std::mem::take(&mut self.recorded);
-        let (probe, most_cubes) = (self.probe_rate(), self.gpu.backend.limits().cubes);
+        let (probe, most_cubes) = (self.speed().whole_device, self.gpu.backend.limits().cubes);
         let total: f64 = recorded.iter().map(|(_, work)| work.operations()).sum();
         let (mut batch, mut batch_seconds, mut done) = (Vec::new(), 0.0, 0.0);
         self.reporter.report(0.0)?;
@@ -198,7 +205,7 @@ impl<'a> Job<'a> {
     }
 
     fn run_in_slices(&mut self, launch: &Launch, work: &Work, shares: Range<f64>) -> Result<()> {
-        let (rate, probe) = (&launch.program.rate, self.probe_rate());
+        let (rate, probe) = (&launch.program.rate, self.speed().whole_device);
         // Copies still in the queue would be timed as part of the first slice.
         self.run(Vec::new(), &mut [])?;
         let mut first = 0;
@@ -234,40 +241,14 @@ impl<'a> Job<'a> {
         Ok((seconds, had_device_alone))
     }
 
-    /// Measures the device's seconds per operation, growing the probe until the fixed cost of a launch is small.
-    pub(crate) fn probe(&mut self) -> Result<f64> {
-        let bytes = builtin::PROBE_WORDS as usize * 4;
-        self.reserve(&[bytes])?;
-        let data = self.allocate(bytes)?;
-        self.fill(&data, 0)?;
-        let mut time = |cubes: usize| {
-            let arguments = ProbeArgs { rounds: builtin::PROBE_ROUNDS };
-            // SAFETY: the kernel wraps its indices at PROBE_WORDS.
-            unsafe { self.launch(&PROBE, [&data], &arguments, Work::new(cubes, 1))? };
-            let start = Instant::now();
-            self.finish().map(|()| start.elapsed().as_secs_f64())
-        };
-        time(1)?;
-        let fixed = time(1)?.min(time(1)?);
-        let mut cubes = 2;
-        loop {
-            let seconds = time(cubes)?.min(time(cubes)?);
-            if seconds > (8.0 * fixed).min(BRIEF_SECONDS + fixed) || cubes >= 1 << 15 {
-                return Ok((seconds - fixed).max(seconds / 4.0) / (cubes as f64 * builtin::PROBE_OPERATIONS));
-            }
-            cubes *= 4;
-        }
-    }
-
-    /// The most operations that a cube should have. A launch is sliced only between cubes, and a slice needs several
-    /// to keep even a small device busy.
+    /// The most operations that a cube should have, since a launch can be sliced only between cubes.
     pub fn longest_cube(&self) -> usize {
-        (SLICE_SECONDS / self.probe_rate() / 8.0) as usize
+        (BRIEF_SECONDS / self.speed().one_cube) as usize
     }
 
     /// Zero while the probe itself runs, which makes its launches brief.
-    fn probe_rate(&self) -> f64 {
-        self.gpu.probe_rate.get().copied().unwrap_or(0.0)
+    fn speed(&self) -> Speed {
+        self.gpu.speed.get().copied().unwrap_or_default()
     }
 
     fn stream(&mut self) -> &mut dyn Stream {

@@ -14,6 +14,7 @@ mod kernel;
 mod pace;
 mod pool;
 mod portable;
+mod probe;
 mod progress;
 #[cfg(feature = "kernel-source")]
 pub mod source;

@@ -12,7 +12,7 @@ MANY = np.random.default_rng(0).integers(0, 256, (1000, 128), np.uint8)
 
 def run_python(code):
     program = "import os, signal, threading, numpy as np, lanner\n" + textwrap.dedent(code)
-    return subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120).stdout
+    return subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=30).stdout
 
 
 def test_devices_are_listed_and_opened_by_name():
@@ -70,6 +70,7 @@ def test_other_threads_run_during_a_call():
 def test_ctrl_c_stops_a_long_call(device):
     code = f"""
         device, rows = lanner.Device("{device.name}"), np.zeros((3_000_000, 8), np.uint8)
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it ignored.
         threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             lanner.knn(rows, rows, device=device, progress=lambda share: share < 1 or print("finished"))

@@ -6,11 +6,10 @@ mod kernels;
 pub const THREADS: u32 = 256;
 /// Words that one cube of [`FILL`] writes.
 pub const FILL_WORDS: u32 = THREADS * 16;
-/// Rounds of one thread of [`PROBE`], and the words of its buffer.
-pub const PROBE_ROUNDS: u32 = 64;
+/// The words of [`PROBE`]'s buffer.
 pub const PROBE_WORDS: u32 = 1 << 14;
-/// Operations in one cube of [`PROBE`]; this defines the unit of [`Work`](crate::Work).
-pub const PROBE_OPERATIONS: f64 = (THREADS * PROBE_ROUNDS * 12) as f64;
+/// Operations in a round of one cube of [`PROBE`]; this defines the unit of [`Work`](crate::Work).
+pub const PROBE_ROUND_OPERATIONS: usize = THREADS as usize * 12;
 
 crate::arguments! {
     pub struct FillArgs {

@@ -37,7 +37,9 @@ def as_mask(mask: ArrayLike | DeviceArray) -> Image | DeviceArray:
     if isinstance(mask, DeviceArray):
         return mask
     array = np.asarray(mask)
-    return as_image(array if array.dtype == np.uint8 or array.ndim == 0 else (array != 0).view(np.uint8), "mask")
+    if array.dtype != np.uint8 and array.ndim:
+        array = array.astype(bool, copy=False).view(np.uint8)
+    return as_image(array, "mask")
 
 
 def as_descriptors(rows: ArrayLike | DeviceArray, name: str) -> NDArray[np.uint8] | DeviceArray:

@@ -1,5 +1,6 @@
 //! Images and descriptor sets: both are rows of numbers, on the host or on a GPU.
 
+pub(crate) mod luma;
 mod read;
 mod view;
 
@@ -55,15 +56,15 @@ pub trait Element: Pod + Send + Sync + Into<f32> + sealed::Sealed {
 }
 
 macro_rules! element {
-    ($type:ty, $name:ident, $luma:expr) => {
+    ($type:ty, $name:ident, $luma:ident) => {
         impl Element for $type {
             const TYPE: ElementType = ElementType::$name;
         }
 
         impl sealed::Sealed for $type {
             #[inline(always)]
-            fn luma(rgb: [Self; 3]) -> Self {
-                $luma(rgb) as Self
+            fn luma([red, green, blue]: [Self; 3]) -> Self {
+                luma::$luma(red.into(), green.into(), blue.into()) as Self
             }
         }
     };
@@ -71,17 +72,6 @@ macro_rules! element {
 element!(u8, U8, integer_luma);
 element!(u16, U16, integer_luma);
 element!(f32, F32, float_luma);
-
-/// In 15-bit fixed point, as OpenCV rounds it.
-#[inline(always)]
-fn integer_luma<T: Into<u32>>([red, green, blue]: [T; 3]) -> u32 {
-    (9798 * red.into() + 19235 * green.into() + 3735 * blue.into() + (1 << 14)) >> 15
-}
-
-#[inline(always)]
-fn float_luma([red, green, blue]: [f32; 3]) -> f32 {
-    0.299 * red + 0.587 * green + 0.114 * blue
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Shape {
@@ -96,8 +86,12 @@ impl Shape {
         Self { width, height, channels: 1, element }
     }
 
+    pub fn pixel_bytes(&self) -> usize {
+        self.channels * self.element.bytes()
+    }
+
     pub fn row_bytes(&self) -> usize {
-        self.width * self.channels * self.element.bytes()
+        self.width * self.pixel_bytes()
     }
 
     pub fn bytes(&self) -> usize {

@@ -119,7 +119,7 @@ impl<'a> ArrayView<'a> {
             return Ok(buffer.clone());
         }
         let (buffer, rows) = (job.allocate(self.upload_bytes(job.gpu()))?, self.rows()?);
-        job.upload_rows(&buffer.slice(0..self.shape.bytes()), self.shape.row_bytes(), |y| rows.row(y))?;
+        rows.upload(job, &buffer, self.shape.row_bytes())?;
         Ok(buffer)
     }
 }
@@ -144,9 +144,19 @@ impl<'a> Rows<'a> {
         bytemuck::cast_slice(&self.bytes[y * self.stride..][..self.shape.row_bytes()])
     }
 
+    /// Copies the rows to the start of a buffer, `pitch` bytes apart.
+    pub fn upload(&self, job: &mut Job, target: &Buffer, pitch: usize) -> lanner_gpu::Result<()> {
+        let bytes = pitch * self.shape.height;
+        // One long copy is several times quicker than many short ones.
+        if self.stride == pitch && self.shape.row_bytes() == pitch {
+            return job.upload(target, &self.bytes[..bytes]);
+        }
+        job.upload_rows(&target.slice(0..bytes), pitch, |y| self.row(y))
+    }
+
     /// A rectangle of these rows.
     pub fn window(&self, x: usize, y: usize, width: usize, height: usize) -> ArrayView<'a> {
-        let bytes = &self.bytes[y * self.stride + x * self.shape.channels * self.shape.element.bytes()..];
+        let bytes = &self.bytes[y * self.stride + x * self.shape.pixel_bytes()..];
         ArrayView { shape: Shape { width, height, ..self.shape }, source: Source::Slice { bytes, stride: self.stride } }
     }
 

@@ -68,9 +68,12 @@ impl<'a> Side<'a> {
         if let Some(buffer) = self.resident {
             return Ok(buffer.slice(part.start * ROW_BYTES..part.end * ROW_BYTES));
         }
-        let (rows, target) = (self.rows.rows()?, staging.slice(0..part.len() * ROW_BYTES));
-        job.upload_rows(&target, ROW_BYTES, |row| rows.row(part.start + row))?;
-        Ok(target)
+        self.rows
+            .rows()?
+            .window(0, part.start, self.rows.width(), part.len())
+            .rows()?
+            .upload(job, staging, ROW_BYTES)?;
+        Ok(staging.slice(0..part.len() * ROW_BYTES))
     }
 }
 

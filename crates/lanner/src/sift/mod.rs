@@ -106,11 +106,11 @@ impl SiftOptions<'_> {
 }
 
 /// A checked request, as the back ends see it.
+#[derive(Clone, Copy)]
 struct Request<'a> {
-    /// One channel.
     image: ArrayView<'a>,
     options: &'a SiftOptions<'a>,
-    scales: ScaleSpace,
+    scales: &'a ScaleSpace,
     /// The keypoints to describe, if they are not to be detected.
     given: Option<&'a [Keypoint]>,
 }
@@ -122,6 +122,14 @@ impl Request<'_> {
             ElementType::U16 => u16::MAX.into(),
             ElementType::F32 => 1.0,
         })
+    }
+
+    /// Runs `work` on the request with its image in gray and checked. A GPU does both as it reads the image.
+    fn on_host<T>(&self, work: impl FnOnce(&Request) -> Result<T>) -> Result<T> {
+        let gray = (self.image.channels() > 1).then(|| self.image.to_gray()).transpose()?;
+        let request = Request { image: gray.as_ref().map_or(self.image, Array::view), ..*self };
+        request.check_pixels()?;
+        work(&request)
     }
 
     /// Fails on the first pixel that is not finite or is far beyond white.
@@ -189,17 +197,14 @@ pub fn sift_describe<'a>(
 
 fn run(device: &Device, image: ArrayView, given: Option<&[Keypoint]>, options: &SiftOptions) -> Result<Features> {
     options.check(&image)?;
-    let gray = (image.channels() > 1).then(|| image.to_gray()).transpose()?;
-    let image = gray.as_ref().map_or(image, Array::view);
-    let request = Request { image, options, scales: ScaleSpace::new(image.width(), image.height(), options), given };
+    let request = Request { image, options, scales: &ScaleSpace::new(image.width(), image.height(), options), given };
     if request.scales.octaves == 0 {
         let (width, height) = (image.width(), image.height());
         require!(given.is_none_or(<[_]>::is_empty), "the image is {width}x{height}, but descriptors need at least 6x6");
-        request.check_pixels()?;
-        return found::collect(&request, Vec::new());
+        return request.on_host(|request| found::collect(request, Vec::new()));
     }
     match &mut device.job("sift")? {
-        Job::Cpu(job) => cpu::run(job, &request),
+        Job::Cpu(job) => request.on_host(|request| cpu::run(job, request)),
         Job::Gpu(job) => gpu::run(job, &request),
     }
 }

@@ -13,6 +13,7 @@ crate::tests![
     equal_responses_go_to_the_first,
     the_mask_applies_before_the_limit,
     pixel_types_give_the_same_features,
+    colour_is_as_its_gray,
     describing_a_subset_gives_the_same_rows,
     odd_keypoints_are_described_safely,
     tiles_and_threads_change_nothing,
@@ -126,8 +127,23 @@ fn pixel_types_give_the_same_features(subject: &Subject) {
     assert_alike(&detect(&device, &converted(&image, |value| f32::from(value) / 255.0)), &expected);
     let twelve_bits = SiftOptions { white_level: Some(255.0 * 16.0), ..Default::default() };
     assert_alike(&sift(&device, &converted(&image, |value| u16::from(value) * 16), &twelve_bits).unwrap(), &expected);
-    let rgb: Vec<u8> = image.values::<u8>().unwrap().iter().flat_map(|&value| [value; 3]).collect();
-    assert_identical(&detect(&device, ArrayView::strided(&rgb, 141, 99, 3, 3 * 141).unwrap()), &expected);
+}
+
+fn colour_is_as_its_gray(subject: &Subject) {
+    fn compare<T: lanner::Element>(device: &Device, channels: usize, convert: fn(u8) -> T) {
+        let planes = [4, 5, 6, 7].map(|seed| blobs(301, 59, 40, seed));
+        let value = |index: usize| convert(planes[index % channels].values::<u8>().unwrap()[index / channels]);
+        let values: Vec<T> = (0..301 * 59 * channels).map(value).collect();
+        let colour = ArrayView::strided(&values, 301, 59, channels, 301 * channels).unwrap();
+        assert_alike(&detect(device, colour), &detect(device, &colour.to_gray().unwrap()));
+    }
+    // The limit makes a GPU take the image in tiles.
+    for device in [subject.open(), subject.open_with_limit(if subject.is_gpu() { 2_500_000 } else { 50_000_000 })] {
+        compare(&device, 3, |value| value);
+        compare(&device, 2, |value| value);
+        compare(&device, 4, |value| u16::from(value) * 257);
+        compare(&device, 3, |value| f32::from(value) / 255.0);
+    }
 }
 
 fn describing_a_subset_gives_the_same_rows(subject: &Subject) {

@@ -44,8 +44,7 @@ fn tiles_for(size: [usize; 2], margin: usize, threads: usize) -> Vec<Tile> {
 }
 
 pub fn run(job: &mut CpuJob, request: &Request) -> Result<Features> {
-    request.check_pixels()?;
-    let (scales, level) = (&request.scales, job.instructions().level);
+    let (scales, level) = (request.scales, job.instructions().level);
     let (image, mask) = (request.image.rows()?, request.options.mask.map(|mask| mask.rows()).transpose()?);
     let plan: Vec<_> =
         (0..scales.octaves).map(|o| tiles_for(scales.size(o), scales.margin(o, 1), job.threads())).collect();
@@ -89,7 +88,7 @@ fn detect_and_describe<S: Simd>(
     mask: Option<&Rows>,
     leaders: &Leaders,
 ) -> Vec<Found> {
-    let (scales, planes) = (&request.scales, rings.planes);
+    let (scales, planes) = (request.scales, rings.planes);
     let (mut detector, mut describer) = (Detector::new(scales, tile), Describer::new(request.options.root));
     let (mut found, mut sites, mut angles) = (Vec::new(), Vec::new(), Vec::new());
     for y in tile.search_area()[1].clone() {
@@ -128,7 +127,7 @@ fn describe_given<S: Simd>(
     given: &[Keypoint],
     indices: &[usize],
 ) -> Vec<Found> {
-    let (scales, planes) = (&request.scales, rings.planes);
+    let (scales, planes) = (request.scales, rings.planes);
     let (mut describer, mut found, mut indices) = (Describer::new(request.options.root), Vec::new(), indices.to_vec());
     indices.sort_by(|&a, &b| given[a].y.total_cmp(&given[b].y));
     for index in indices {

@@ -72,8 +72,7 @@ pub fn run(job: &mut Job, request: &Request) -> Result<Features> {
             }
             Err(Setback::Denser(seen)) => density = 1.5 * seen,
             Err(Setback::BadPixel) => {
-                request.check_pixels()?;
-                return Err(Error::Device("the GPU refused a pixel that the host accepts".into()));
+                return request.on_host(|_| Err(Error::Device("the GPU refused a pixel that the host accepts".into())));
             }
         }
     }
@@ -89,7 +88,7 @@ impl<'a> Pass<'a> {
         first: usize,
         density: f64,
     ) -> lanner_gpu::Result<Self> {
-        let (scales, size) = (&request.scales, request.scales.size(first));
+        let (scales, size) = (request.scales, request.scales.size(first));
         let mut pass =
             Self { request, source, octaves: first..scales.octaves, tiles: Tile::grid(size, [1, 1], 0, 1), density };
         let mut counts = [1, 1];
@@ -154,7 +153,7 @@ impl<'a> Pass<'a> {
     }
 
     fn run_tiles(&self, job: &mut Job) -> Attempt<Outcome> {
-        let (scales, mut found) = (&self.request.scales, Vec::new());
+        let (scales, mut found) = (self.request.scales, Vec::new());
         let assigned = self.request.given.map(|given| tiles::assign(given, scales, self.octaves.clone(), &self.tiles));
         let [next_width, next_height] =
             if self.octaves.end < scales.octaves { scales.size(self.octaves.end) } else { [0, 0] };

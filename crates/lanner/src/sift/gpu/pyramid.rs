@@ -68,7 +68,7 @@ impl TilePyramid {
         let between = if request.scales.blurs.iter().any(is_wide) { first.plane as usize } else { 0 };
         let input = match octaves.start {
             0 if is_whole => source.upload_bytes(job.gpu()),
-            0 => (tile.size().iter().product::<usize>() / 4 * source.element_type().bytes()).next_multiple_of(4),
+            0 => (tile.size().iter().product::<usize>() / 4 * source.shape.pixel_bytes()).next_multiple_of(4),
             _ => 0,
         };
         [4 * (next.start + next.plane) as usize, ALIGNMENT, 4 * between, input]
@@ -86,7 +86,7 @@ impl TilePyramid {
         let [pixels, status, between, _] = Self::sizes(job, request, source, octaves, tile, is_whole);
         let [pixels, status, between] = job.allocate_each([pixels, status, between])?;
         let pyramid = Self { layout: layout_of(request, octaves, tile), pixels, status, between };
-        let (scales, first) = (&request.scales, planes_of(&pyramid.layout, 0));
+        let (scales, first) = (request.scales, planes_of(&pyramid.layout, 0));
         let ([left, top], [width, height]) = (tile.window.clone().map(|range| range.start), tile.size());
 
         if octaves.start == 0 {
@@ -98,6 +98,7 @@ impl TilePyramid {
                 width: window.width() as u32,
                 height: window.height() as u32,
                 element_bytes: window.element_type().bytes() as u32,
+                channels: window.channels() as u32,
                 gain: WHITE / request.white_level(),
                 limit: MAX_OVEREXPOSURE * request.white_level(),
                 pitch: first.pitch,
@@ -111,8 +112,11 @@ impl TilePyramid {
             };
             pyramid.blur(job, &scales.blurs[0], &first, &doubled, 0, None)?;
         } else {
-            let (rows, pitch) = (source.rows()?.window(left, top, width, height).rows()?, 4 * first.pitch as usize);
-            job.upload_rows(&pyramid.pixels.slice(0..pitch * height), pitch, |y| rows.row(y))?;
+            source.rows()?.window(left, top, width, height).rows()?.upload(
+                job,
+                &pyramid.pixels,
+                4 * first.pitch as usize,
+            )?;
             job.fill(&pyramid.status, 0)?;
         }
         for step in 0..pyramid.layout.octaves {

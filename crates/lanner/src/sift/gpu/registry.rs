@@ -44,6 +44,7 @@ lanner_gpu::arguments! {
         pub width: u32,
         pub height: u32,
         pub element_bytes: u32,
+        pub channels: u32,
         pub gain: f32,
         /// The greatest magnitude that a pixel may have.
         pub limit: f32,

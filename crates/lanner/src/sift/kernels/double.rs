@@ -1,15 +1,29 @@
 use cubecl::prelude::*;
 
 use super::F4;
+use crate::array::luma::{float_luma, integer_luma};
 use crate::sift::gpu::registry::{DoubleArgs, STATUS_BAD_PIXEL, THREADS};
 
-/// A pixel of the packed input, clamped to it. One that is not finite or too bright reads as 0 and sets the status.
+/// A value of the packed input: an integer, or the bits of a float.
+#[cube]
+fn element(image: &[u32], args: &DoubleArgs, index: u32) -> u32 {
+    let byte = index * args.element_bytes;
+    (image[byte as usize / 4] >> (byte % 4 * 8)) & (0xffff_ffffu32 >> (32 - 8 * args.element_bytes))
+}
+
+/// A pixel's brightness, clamped to the image. One that is not finite or too bright reads as 0 and sets the status.
 #[cube]
 fn pixel(image: &[u32], status: &mut [Atomic<u32>], args: &DoubleArgs, x: u32, y: u32) -> f32 {
-    let byte = (min(y, args.height - 1) * args.width + min(x, args.width - 1)) * args.element_bytes;
-    let word = image[byte as usize / 4];
-    let integer = (word >> (byte % 4 * 8)) & select(args.element_bytes == 1, 0xffu32, 0xffffu32);
-    let bits = select(args.element_bytes == 4, word, u32::reinterpret(integer as f32));
+    let first = (min(y, args.height - 1) * args.width + min(x, args.width - 1)) * args.channels;
+    let is_float = args.element_bytes == 4;
+    let mut gray = element(image, args, first);
+    if args.channels >= 3 {
+        let green = element(image, args, first + 1);
+        let blue = element(image, args, first + 2);
+        let of_floats = float_luma(f32::reinterpret(gray), f32::reinterpret(green), f32::reinterpret(blue));
+        gray = select(is_float, u32::reinterpret(of_floats), integer_luma(gray, green, blue));
+    }
+    let bits = select(is_float, gray, u32::reinterpret(gray as f32));
     // Shader compilers may assume that there is no NaN, so the test is on the bits.
     let is_bad = bits & 0x7fff_ffff > u32::reinterpret(args.limit);
     if is_bad {
