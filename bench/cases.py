@@ -9,13 +9,13 @@ import cv2
 import lanner
 import numpy as np
 from numpy.typing import NDArray
-from peers import Peers, homography_peers, knn_peers, pipeline_peers, sift_peers
+from peers import Peers, homography_peers, pipeline_peers, sift_peers
 from workloads import HOMOGRAPHY
 
 
 @dataclass(frozen=True)
 class Target:
-    """Milliseconds on an H100 through CUDA."""
+    """Milliseconds on an H100."""
 
     must: float
     goal: float
@@ -36,6 +36,7 @@ class Case:
     python_target: Target | None = None
     cpu_speedup: float | None = None
     """How many times faster than its best peer the CPU must be."""
+    wgpu_target: Target | None = None
     is_for_gpus_only: bool = False
 
 
@@ -62,27 +63,6 @@ def sift_case(inputs: Path, size: str, **targets: Any) -> Case:
 
     command = ["features", str(path)]
     return Case(f"SIFT {size}", f"sift:{path}", call, check, sift_peers(image), command, cpu_speedup=3, **targets)
-
-
-def knn_case(inputs: Path, size: str, **targets: Any) -> Case:
-    paths = [inputs / f"sift_{size}_{side}.npy" for side in ("query", "train")]
-    query, train = (np.load(path) for path in paths)
-    sample = np.linspace(0, len(query) - 1, 200).astype(int)
-    rows = train.astype(float)
-    expected = np.argsort((rows**2).sum(axis=1) - 2.0 * query[sample] @ rows.T, axis=1, kind="stable")[:, :2]
-
-    def check(result: tuple[NDArray[np.int32], NDArray[np.float32]]) -> int:
-        require(np.array_equal(result[0][sample], expected), "the neighbours are not those of a direct search")
-        return int(result[0].sum(dtype=np.int64))
-
-    return Case(
-        f"2-NN {size} x {size}",
-        f"knn:{paths[0]}:{paths[1]}",
-        lambda device: lanner.knn(query, train, device=device),
-        check,
-        knn_peers(query, train),
-        **targets,
-    )
 
 
 def check_homography(found: lanner.Homography) -> int:
@@ -117,15 +97,11 @@ def pipeline_case(inputs: Path, target: Target) -> Case:
     return Case(name, job, call, check_homography, pipeline_peers(a, b), ["match", *paths], python_target=target)
 
 
-def all_cases(inputs: Path) -> list[Case]:
+def image_cases(inputs: Path) -> list[Case]:
     return [
         sift_case(inputs, "640x480"),
         sift_case(inputs, "1920x1080", rust_target=Target(0.9, 0.45), python_target=Target(1.6, 0.9)),
         sift_case(inputs, "3840x2160", rust_target=Target(2.9, 1.4)),
-        knn_case(inputs, "2k"),
-        knn_case(inputs, "8k"),
-        knn_case(inputs, "35k", rust_target=Target(0.45, 0.28), cpu_speedup=5),
-        knn_case(inputs, "200k", is_for_gpus_only=True),
         homography_case(inputs, 50, Target(0.3, 0.1)),
         homography_case(inputs, 15, Target(0.5, 0.2)),
         pipeline_case(inputs, Target(3.5, 2)),

@@ -35,35 +35,6 @@ def sift_peers(image: NDArray[Any]) -> Peers:
     return [Peer(f"OpenCV {cv2.__version__}", lambda: lambda: sift.detectAndCompute(image, None))]
 
 
-def knn_peers(query: NDArray[np.uint8], train: NDArray[np.uint8]) -> Peers:
-    def with_faiss() -> Callable[[], object]:
-        import faiss
-
-        floats = query.astype(np.float32), train.astype(np.float32)
-        return lambda: faiss.knn(*floats, 2)
-
-    def with_torch() -> Callable[[], object]:
-        """Exact: an f16 product summed in f32, the maximum of each 64 columns, then the top two of the best two."""
-        import torch
-
-        queries, rows = (torch.from_numpy(array).cuda().half() for array in (query, train))
-        rows = torch.nn.functional.pad(rows, (0, 0, 0, -len(rows) % 64))
-        bias = -0.5 * rows.float().square().sum(1)
-        bias[len(train) :] = -torch.inf
-
-        def search() -> None:
-            for chunk in queries.split(max(1, 2**29 // len(rows))):
-                scores = torch.mm(chunk, rows.T, out_dtype=torch.float32).add_(bias).view(len(chunk), -1, 64)
-                groups = scores.amax(2).topk(2).indices
-                scores.gather(1, groups[..., None].expand(-1, -1, 64)).flatten(1).topk(2)
-            torch.cuda.synchronize()
-
-        return search
-
-    peers = [Peer("faiss", with_faiss)] if find_spec("faiss") else []
-    return peers + ([Peer("PyTorch", with_torch, is_on_gpu=True)] if find_spec("torch") else [])
-
-
 def magsac(src: NDArray[Any], dst: NDArray[Any]) -> object:
     return cv2.findHomography(src, dst, cv2.USAC_MAGSAC, 3.0, maxIters=100_000, confidence=0.995)
 

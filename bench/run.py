@@ -10,27 +10,29 @@ import statistics
 import subprocess
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import lanner
-import peers
+import scale
 import workloads
-from cases import Case, Target, all_cases, require
+from cases import Case, Target, image_cases, require
+from page import update_table
+from peers import Peer, set_threads
+from search_cases import search_cases
 
 ROOT = Path(__file__).resolve().parent.parent
 HEADER = ["work", "device", "Rust", "Python", "command", "fastest peer here", "ratio", "target"]
 
 
 def median_ms(call: Callable[[], object]) -> float:
-    """The median of up to 101 warm runs, or of a second's worth but at least three."""
-    call()
+    """The median of up to 101 warm runs, or of 0.3 seconds' worth but three if they take under a second."""
     times: list[float] = []
-    while len(times) < 3 or (len(times) < 101 and sum(times) < 1):
+    while len(times) < 2 or (len(times) < 4 and sum(times[1:]) < 1) or (len(times) < 102 and sum(times[1:]) < 0.3):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
-    return 1e3 * statistics.median(times)
+    return 1e3 * statistics.median(times[1:])
 
 
 def figure(value: float) -> str:
@@ -42,63 +44,76 @@ def verdict(label: str, ms: float, target: Target) -> str:
     return f"{label} {target.must:g} (goal {target.goal:g}): {outcome}"
 
 
-def measure(case: Case, info: lanner.DeviceInfo, device: lanner.Device, threads: int, binaries: Path) -> list[str]:
-    is_gpu = info.name != "cpu"
-    count = case.check(case.call(device))
-    python = median_ms(partial(case.call, device))
-    timed = subprocess.check_output([binaries / "lanner-bench", info.name, str(threads), case.job], text=True).split()
-    rust = float(timed[0])
-    require(int(timed[1]) == count, f"{case.name}: Rust counts {timed[1]} but Python {count}")
-    command = [str(binaries / "lanner"), *case.command, "--device", info.name, "--threads", str(threads)]
-    whole_process = figure(median_ms(partial(subprocess.check_output, command))) if case.command else ""
+@cache
+def peer_ms(peer: Peer) -> float:
+    return median_ms(peer.prepare())
 
-    rivals = sorted((median_ms(peer.prepare()), peer.name) for peer in case.peers if peer.is_on_gpu == is_gpu)
+
+def time_in_rust(cases: list[Case], name: str, options: argparse.Namespace) -> list[tuple[float, int]]:
+    """Each case's time, and the count to check."""
+    command = [options.binaries / "lanner-bench", name, str(options.threads), *(case.job for case in cases)]
+    lines = map(str.split, subprocess.check_output(command, text=True).splitlines())
+    return [(float(words[0]), int(words[1])) for words in lines]
+
+
+def measure(
+    case: Case, info: lanner.DeviceInfo, device: lanner.Device, in_rust: tuple[float, int], options: argparse.Namespace
+) -> list[str]:
+    is_gpu, (rust, rust_count), count = info.name != "cpu", in_rust, case.check(case.call(device))
+    require(rust_count == count, f"{case.name}: Rust counts {rust_count} but Python {count}")
+    python = median_ms(partial(case.call, device))
+    command = [options.binaries / "lanner", *case.command, "--device", info.name, "--threads", str(options.threads)]
+    times_command = case.command and not info.name.startswith("wgpu")
+    whole_process = figure(median_ms(partial(subprocess.check_output, command))) if times_command else ""
+
+    rivals = sorted((peer_ms(peer), peer.name) for peer in case.peers if peer.is_on_gpu == is_gpu)
     # A GPU peer keeps its data on the card, as the Rust timer does; a CPU peer is called from Python.
     ratio = rivals[0][0] / (rust if is_gpu else python) if rivals else 0
     verdicts = []
-    if info.name.startswith("cuda") and "H100" in info.description:
-        targets = [("Rust", rust, case.rust_target), ("Python", python, case.python_target)]
+    if "H100" in info.description:
+        on_cuda = [("Rust", rust, case.rust_target), ("Python", python, case.python_target)]
+        targets = on_cuda if info.name.startswith("cuda") else [("Rust", rust, case.wgpu_target)]
         verdicts = [verdict(label, ms, target) for label, ms, target in targets if target]
     elif not is_gpu and rivals and case.cpu_speedup:
         needs_vnni = case.job.startswith("knn") and info.variants[0] not in ("avx512", "avx-vnni")
-        outcome = "only with VNNI" if needs_vnni else "met" if ratio >= case.cpu_speedup else "**missed**"
+        outcome = "met" if ratio >= case.cpu_speedup else "only with VNNI" if needs_vnni else "**missed**"
         verdicts = [f"{case.cpu_speedup:g}x: {outcome}"]
     rival = [f"{figure(rivals[0][0])} {rivals[0][1]}", f"{ratio:.1f}x"] if rivals else ["", ""]
-    return [case.name, info.name, figure(rust), figure(python), whole_process, *rival, "; ".join(verdicts)]
-
-
-def write_section(page: Path, title: str, rows: list[list[str]]) -> None:
-    """Replaces this machine's section of the page, or adds it at the end."""
-    table = "".join(f"| {' | '.join(row)} |\n" for row in [HEADER, ["---"] * len(HEADER), *rows])
-    section = f"### {title}\n\n{table}"
-    text = page.read_text() if page.exists() else ""
-    old = re.search(rf"### {re.escape(title)}\n\n(\|.*\n)+", text)
-    page.write_text(text.replace(old[0], section) if old else f"{text}\n{section}")
+    row = [case.name, info.name, figure(rust), figure(python), whole_process, *rival, "; ".join(verdicts)]
+    print(" | ".join(row), flush=True)
+    return row
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", metavar="REGEX", help="run the work whose name has this")
+    parser.add_argument("--devices", nargs="+", default=["cuda", "wgpu", "cpu"], help="back ends to run")
     parser.add_argument("--threads", type=int, default=os.cpu_count(), help="for Lanner and its peers alike")
     parser.add_argument("--binaries", type=Path, default=ROOT / "target/release", help="holds lanner and lanner-bench")
-    parser.add_argument("--inputs", type=Path, default=ROOT / "bench/inputs", help="where the inputs are written")
+    parser.add_argument("--inputs", type=Path, default=ROOT / "bench/inputs", help="where the inputs are kept")
     parser.add_argument("--page", type=Path, default=ROOT / "docs/benchmark.md", help="the page to update")
     options = parser.parse_args()
 
     workloads.write(options.inputs)
-    peers.set_threads(options.threads)
-    # The best device of each back end.
-    infos = {info.name[:4]: info for info in reversed(lanner.devices()) if not info.is_software}
-    devices = [(info, lanner.Device(info.name, threads=options.threads)) for info in reversed(infos.values())]
-    rows = []
-    for case in all_cases(options.inputs):
-        for info, device in devices:
-            if info.name != "cpu" or not case.is_for_gpus_only:
-                rows.append(measure(case, info, device, options.threads, options.binaries))
-                print(" | ".join(rows[-1]), flush=True)
-
-    cpu = infos["cpu"]
-    title = f"{cpu.description}, {options.threads} threads, {cpu.variants[0]}"
-    write_section(options.page, title if len(devices) == 1 else f"{devices[0][0].description}; {title}", rows)
+    set_threads(options.threads)
+    cases = [
+        case
+        for case in image_cases(options.inputs) + search_cases(options.inputs)
+        if re.search(options.only, case.name)
+    ]
+    hardware = [info for info in lanner.devices() if not info.is_software]
+    for backend in options.devices:
+        # The first device of a back end is its best.
+        for info in [info for info in hardware if info.name.startswith(backend)][:1]:
+            is_gpu, device = backend != "cpu", lanner.Device(info.name, threads=options.threads)
+            title = info.description if is_gpu else f"{info.description}, {options.threads} threads, {info.variants[0]}"
+            own = [case for case in cases if is_gpu or not case.is_for_gpus_only]
+            for case, in_rust in zip(own, time_in_rust(own, info.name, options), strict=True):
+                update_table(options.page, title, HEADER, [measure(case, info, device, in_rust, options)])
+            if is_gpu and re.search(options.only, scale.HEADER[0]):
+                rows = scale.rows_for(options.inputs, info.name)
+                print(*map(" | ".join, rows), sep="\n", flush=True)
+                update_table(options.page, f"{title}, under a memory limit", scale.HEADER, rows)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ Everything is seeded, so one build of NumPy and OpenCV always gives the same byt
 """
 
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -67,6 +68,20 @@ def sift_pair(pool: U8, n: int, rng: Generator) -> tuple[U8, U8]:
     return query, train
 
 
+def float_pair(n: int, width: int, rng: Generator) -> tuple[F32, F32]:
+    """Unit rows; half the queries are noisy train rows."""
+    query, train = rng.standard_normal((2, n, width), np.float32)
+    query[::2] = train[rng.permutation(n)[: n // 2]] + 0.3 * query[::2]
+    return unit(query), unit(train)
+
+
+def bits_pair(n: int, width: int, rng: Generator) -> tuple[U8, U8]:
+    """Half the queries are train rows with a tenth of their bits flipped."""
+    query, train = rng.integers(0, 256, (2, n, width), np.uint8)
+    query[::2] = train[rng.permutation(n)[: n // 2]] ^ np.packbits(rng.random((n // 2, 8 * width)) < 0.1, axis=1)
+    return query, train
+
+
 def correspondences(inlier_percent: int, rng: Generator) -> F32:
     """2000 rows of (x, y, x', y', is_inlier) in a 1920x1080 frame; inliers have 0.5 px of noise."""
     src, dst = rng.uniform(0, [1920, 1080], (2, 2000, 2))
@@ -76,6 +91,10 @@ def correspondences(inlier_percent: int, rng: Generator) -> F32:
 
 
 def write(out: Path) -> None:
+    """Does nothing if this very file wrote them before."""
+    stamp, source = out / "workloads.txt", Path(__file__).read_text()
+    if stamp.exists() and stamp.read_text() == source:
+        return
     out.mkdir(parents=True, exist_ok=True)
     images = {f"scene_{w}x{h}": mosaic(w, h, seed) for seed, (w, h) in enumerate([(1920, 1080), (3840, 2160)])}
     images["scene_640x480"] = mosaic(640, 480, 6)
@@ -86,10 +105,26 @@ def write(out: Path) -> None:
 
     rng = default_rng(11)
     pool = to_u8(cv2.SIFT_create().detectAndCompute(images["scene_3840x2160"], None)[1])
-    for thousands in (2, 8, 35, 200):
-        for side, rows in zip(("query", "train"), sift_pair(pool, 1000 * thousands, rng), strict=True):
-            np.save(out / f"sift_{thousands}k_{side}.npy", rows)
+    pairs: dict[str, tuple[NDArray[Any], NDArray[Any]]]
+    pairs = {f"sift_{thousands}k": sift_pair(pool, 1000 * thousands, rng) for thousands in (2, 8, 35, 200)}
+    pairs |= {f"float{width}_35k": float_pair(35_000, width, rng) for width in (64, 256)}
+    pairs["bits256_35k"] = bits_pair(35_000, 32, rng)
+    pairs["bits488_35k"] = bits_pair(35_000, 61, rng)
+    pairs |= {f"float{width}_8k": float_pair(8000, width, rng) for width in (61, 128, 512)}
+    # Five copies of 200k rows, each with its columns turned by another step.
+    million = np.vstack([np.roll(pairs["sift_200k"][1], 8 * turn, axis=1) for turn in range(5)])
+    few, floats = pairs["sift_200k"][0][:100], rng.standard_normal((1_000_100, 64), np.float32)
+    pairs |= {"sift_1x1M": (few[:1], million), "sift_100x1M": (few, million), "sift_1Mx100": (million, few)}
+    pairs |= {"float64_1x1M": (floats[:1], floats[100:]), "float64_1Mx100": (floats[100:], floats[:100])}
+    for name, (query, train) in pairs.items():
+        np.save(out / f"{name}_query.npy", query)
+        np.save(out / f"{name}_train.npy", train)
+    for percent in (50, 1):
+        np.save(
+            out / f"mask_{percent}.npy", (rng.integers(100, size=(8000, 8000), dtype=np.uint8) < percent).view(np.uint8)
+        )
 
     rng = default_rng(12)
     for percent in (50, 15):
         np.save(out / f"homography_{percent}.npy", correspondences(percent, rng))
+    stamp.write_text(source)

@@ -6,15 +6,18 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use lanner::{ArrayView, Color, Device, DeviceOptions, Homography, find_homography, imread, knn, match_features, sift};
+use lanner::{
+    Array, ArrayView, Color, Device, DeviceOptions, Element, Homography, KnnOptions, MatchOptions, find_homography,
+    imread, knn, match_features, radius_search, sift,
+};
 use ndarray::Array2;
 use ndarray_npy::read_npy;
 
-/// The median of up to 101 runs or a second's worth, after two that load kernels and build graphs.
+/// The median of up to 101 runs or 0.3 seconds' worth, after two that load kernels and build graphs.
 fn time<T>(mut call: impl FnMut() -> lanner::Result<T>) -> Result<(f64, T)> {
     call()?;
     let (result, start, mut times) = (call()?, Instant::now(), Vec::new());
-    while times.len() < 3 || (times.len() < 101 && start.elapsed() < Duration::from_secs(1)) {
+    while times.len() < 3 || (times.len() < 101 && start.elapsed() < Duration::from_millis(300)) {
         let before = Instant::now();
         call()?;
         times.push(before.elapsed());
@@ -27,25 +30,38 @@ fn inliers(homography: Option<Homography>) -> usize {
     homography.map_or(0, |homography| homography.inliers.iter().filter(|&&is_inlier| is_inlier).count())
 }
 
+fn upload(device: &Device, path: &str) -> Result<Array> {
+    fn rows<T: Element>(device: &Device, rows: &Array2<T>) -> Result<Array> {
+        Ok(device.upload(ArrayView::new(rows.as_slice().context("not in C order")?, rows.ncols(), rows.nrows())?)?)
+    }
+    read_npy(path).map_or_else(|_| rows::<f32>(device, &read_npy(path)?), |bytes| rows::<u8>(device, &bytes))
+}
+
 fn run(device: &Device, job: &str) -> Result<(f64, usize)> {
-    let descriptors = |path: &str| {
-        let rows: Array2<u8> = read_npy(path)?;
-        anyhow::Ok(device.upload(ArrayView::new(
-            rows.as_slice().context("not in C order")?,
-            rows.ncols(),
-            rows.nrows(),
-        )?)?)
-    };
     Ok(match job.split(':').collect::<Vec<_>>()[..] {
         ["sift", image] => {
             let image = device.upload(&imread(image, Color::Gray)?)?;
             let (ms, features) = time(|| sift(device, &image, &Default::default()))?;
             (ms, features.len())
         }
-        ["knn", query, train] => {
-            let (query, train) = (descriptors(query)?, descriptors(train)?);
-            let (ms, neighbors) = time(|| knn(device, &query, &train, &Default::default()))?;
-            (ms, neighbors.indices()?.iter().map(|&index| index as usize).sum())
+        ["knn", query, train, k, metric, ref mask @ ..] => {
+            let (query, train) = (upload(device, query)?, upload(device, train)?);
+            let mask = mask.first().map(|mask| upload(device, mask)).transpose()?;
+            let options =
+                KnnOptions { k: k.parse()?, metric: Some(metric.parse()?), mask: mask.as_ref().map(Array::view) };
+            let (ms, neighbors) = time(|| knn(device, &query, &train, &options))?;
+            (ms, neighbors.indices()?.iter().map(|&index| (index + 1) as usize).sum())
+        }
+        ["radius", query, train, radius] => {
+            let (query, train, radius) = (upload(device, query)?, upload(device, train)?, radius.parse()?);
+            let (ms, lists) = time(|| radius_search(device, &query, &train, radius, &Default::default()))?;
+            (ms, lists.indices.len())
+        }
+        ["cross-check", a, b] => {
+            let (a, b, options) =
+                (upload(device, a)?, upload(device, b)?, MatchOptions { cross_check: true, ..Default::default() });
+            let (ms, matches) = time(|| match_features(device, &a, &b, &options))?;
+            (ms, matches.len())
         }
         ["homography", pairs] => {
             let pairs: Array2<f32> = read_npy(pairs)?;

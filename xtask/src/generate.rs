@@ -11,7 +11,7 @@ use cubecl::prelude::*;
 use cubecl::wgpu::WgslCompiler;
 use cubecl::{Compiler, WgpuCompilationOptions};
 use cubecl_cpp::shared::{CompilationOptions, CppCompiler, CppSupportedFeatures};
-use lanner_gpu::source::Source;
+use lanner_gpu::source::{BYTE_DOT_MARK, Source};
 use lanner_gpu::{Compiled, Target, Variant};
 use regex::{Captures, Regex};
 
@@ -52,7 +52,7 @@ fn compile_variant(
     let (code, shared_bytes, io) = if target == Target::Wgsl {
         let shader =
             WgslCompiler.compile(definition, &WgpuCompilationOptions::default()).map_err(|e| anyhow!("{e}"))?;
-        let code = renumber(&shader.to_string());
+        let code = use_packed_dot(&renumber(&shader.to_string()))?;
         save("wgsl", code.as_bytes())?;
         (code, shader.shared_memory_size, shader.io)
     } else {
@@ -84,12 +84,27 @@ fn renumber(code: &str) -> String {
     variable.replace_all(code, rename).into_owned()
 }
 
+/// See [`BYTE_DOT_MARK`].
+fn use_packed_dot(wgsl: &str) -> Result<String> {
+    let mut code = wgsl.to_owned();
+    for mark in Regex::new(&format!(r"let (\w+) = u32\({BYTE_DOT_MARK}\);"))?.captures_iter(wgsl) {
+        let call = Regex::new(&format!(r"clamp\((\w+), (\w+), {}\)", &mark[1]))?;
+        // Without its declaration, any other use of the mark fails to compile.
+        code = call.replace_all(&code, "dot4U8Packed($1, $2)").replace(&mark[0], "");
+    }
+    ensure!(!code.contains(&BYTE_DOT_MARK.to_string()), "a byte dot product was written in a form that is not known");
+    Ok(code)
+}
+
 /// Replaces two things that CubeCL writes for sm_70 and up. `__grid_constant__` changes nothing for our arguments.
-/// An atomic addition in inline PTX hides its address space, which makes it twice as slow on shared memory.
+/// An atomic operation in inline PTX hides its address space, which makes it twice as slow on shared memory.
 fn make_portable(cpp: &str) -> String {
-    let addition = r#"asm volatile\("atom\.relaxed\.add\.u32 %0, \[%1\], %2;"\s*: "=r"\((\w+)\)\s*: "l"\((\w+)\), "r"\((\w+)\)[^;]*;"#;
-    let addition = Regex::new(addition).expect("the pattern is valid");
-    addition.replace_all(cpp, "$1 = atomicAdd(const_cast<uint32_t*>($2), $3);").replace("__grid_constant__", "")
+    let atomic = r#"asm volatile\("atom\.relaxed\.(add|max)\.u32 %0, \[%1\], %2;"\s*: "=r"\((\w+)\)\s*: "l"\((\w+)\), "r"\((\w+)\)[^;]*;"#;
+    let as_call = |found: &Captures| {
+        let function = if &found[1] == "add" { "atomicAdd" } else { "atomicMax" };
+        format!("{} = {function}(const_cast<uint32_t*>({}), {});", &found[2], &found[3], &found[4])
+    };
+    Regex::new(atomic).expect("the pattern is valid").replace_all(cpp, as_call).replace("__grid_constant__", "")
 }
 
 /// CubeCL wants a device even when it only compiles. Our kernels read none of these figures.

@@ -1,7 +1,6 @@
 //! Flags that several subcommands share.
 
 use std::ops::ControlFlow;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -23,18 +22,24 @@ pub struct Common {
     /// Print the result as JSON.
     #[arg(long)]
     pub json: bool,
-    /// Draw the result into an image file.
-    #[arg(long, value_name = "OUT.png")]
-    pub draw: Option<PathBuf>,
 }
 
 impl Common {
-    pub fn open_device(&self) -> Result<Device> {
-        Ok(Device::with_options(
-            &self.device,
-            &DeviceOptions { memory_limit: self.memory_limit, threads: self.threads },
-        )?)
+    /// Opens the device while `read` loads the inputs.
+    pub fn open_device_while<T: Send>(&self, read: impl FnOnce() -> Result<T> + Send) -> Result<(Device, T)> {
+        let options = DeviceOptions { memory_limit: self.memory_limit, threads: self.threads };
+        let (inputs, device) = both(read, || Device::with_options(&self.device, &options));
+        let inputs = inputs?;
+        Ok((device?, inputs))
     }
+}
+
+/// Runs two things at once.
+pub fn both<A: Send, B>(one: impl FnOnce() -> A + Send, other: impl FnOnce() -> B) -> (A, B) {
+    std::thread::scope(|scope| {
+        let (thread, other) = (scope.spawn(one), other());
+        (thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), other)
+    })
 }
 
 /// Runs one call with a progress bar, which shows on a terminal if the call is slow and is cleared after it.

@@ -3,10 +3,12 @@
 mod commands {
     pub mod devices;
     pub mod features;
+    pub mod knn;
     pub mod matching;
 }
 mod draw;
 mod flags;
+mod npy;
 mod output;
 
 use std::ffi::OsString;
@@ -26,6 +28,8 @@ enum Command {
     Match(commands::matching::Arguments),
     /// Detects and describes the features of an image.
     Features(commands::features::Arguments),
+    /// Finds the nearest neighbours of descriptors, exactly.
+    Knn(commands::knn::Arguments),
     /// Lists the devices that work can run on.
     Devices(commands::devices::Arguments),
 }
@@ -35,6 +39,7 @@ pub fn run(command_line: impl IntoIterator<Item = OsString>) -> u8 {
     let found = match Command::try_parse_from(command_line) {
         Ok(Command::Match(arguments)) => commands::matching::run(&arguments),
         Ok(Command::Features(arguments)) => commands::features::run(&arguments),
+        Ok(Command::Knn(arguments)) => commands::knn::run(&arguments),
         Ok(Command::Devices(arguments)) => commands::devices::run(&arguments),
         Err(usage) => return if usage.print().is_err() || usage.use_stderr() { 2 } else { 0 },
     };

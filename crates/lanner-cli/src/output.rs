@@ -5,6 +5,9 @@ use std::io::{BufWriter, ErrorKind, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use ndarray_npy::NpzWriter;
+use zip::CompressionMethod;
+use zip::write::SimpleFileOptions;
 
 /// Of the JSON and of the `.npz` files.
 pub const FORMAT_VERSION: u32 = 1;
@@ -44,4 +47,17 @@ pub fn write_file(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> Resu
         Ok(())
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Writes a `.npz` file with the format's version and the arrays that `add` gives it.
+pub fn write_archive(path: &Path, add: impl FnOnce(&mut NpzWriter<&mut BufWriter<&File>>) -> Result<()>) -> Result<()> {
+    write_file(path, |file| {
+        // An array may pass 4 GiB.
+        let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
+        let mut archive = NpzWriter::new_with_options(file, options);
+        archive.add_array("format_version", &ndarray::arr0(FORMAT_VERSION))?;
+        add(&mut archive)?;
+        archive.finish()?;
+        Ok(())
+    })
 }

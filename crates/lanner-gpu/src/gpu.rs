@@ -140,6 +140,11 @@ impl Gpu {
         self.pool.limit()
     }
 
+    /// The limit less the results that callers hold.
+    pub fn budget(&self) -> usize {
+        self.pool.budget()
+    }
+
     /// Whether the buffer is on this device.
     pub fn owns(&self, buffer: &Buffer) -> bool {
         buffer.is_from(&self.pool)

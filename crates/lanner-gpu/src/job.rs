@@ -53,6 +53,11 @@ impl<'a> Job<'a> {
         self.reporter.begin_step(step);
     }
 
+    /// Says that this share of the call is done.
+    pub fn report(&mut self, share: f64) -> Result<()> {
+        self.reporter.reach(share)
+    }
+
     /// Whether this job could reserve buffers of these sizes, at once or after waiting for running jobs.
     pub fn check_fits(&self, sizes: &[usize]) -> Result<()> {
         self.gpu.pool.check_fits(sizes, self.ceiling)

@@ -13,6 +13,8 @@ pub enum Target {
     Wgsl,
     /// PTX for every card from Maxwell on.
     Sm50,
+    /// PTX with `dp4a`, from Pascal on.
+    Sm61,
     /// PTX with `mma.sync` and `cp.async`, from Ampere on.
     Sm80,
     /// PTX with `wgmma`, for Hopper only.
@@ -20,7 +22,7 @@ pub enum Target {
 }
 
 impl Target {
-    /// Whether kernels for this target may use tensor cores and inline PTX.
+    /// Whether kernels for this target may use tensor cores.
     pub const fn has_tensor_cores(self) -> bool {
         matches!(self, Self::Sm80 | Self::Sm90a)
     }

@@ -6,6 +6,8 @@
 
 mod backend;
 mod builtin;
+#[cfg(feature = "kernel-source")]
+mod byte_dot;
 mod cuda;
 mod error;
 mod gpu;

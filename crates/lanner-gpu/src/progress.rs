@@ -33,6 +33,12 @@ impl Reporter {
         self.step = step;
     }
 
+    /// Ends the current step, and reports that this share of the call is done.
+    pub fn reach(&mut self, share: f64) -> Result<()> {
+        self.step = share..share;
+        self.report(0.0)
+    }
+
     /// Reports the share of the current step that is done. Fails with [`Error::Cancelled`] if the monitor says so.
     pub fn report(&mut self, share: f64) -> Result<()> {
         let fraction = self.step.start + (self.step.end - self.step.start) * share;

@@ -7,6 +7,7 @@ use cubecl::prelude::*;
 #[doc(hidden)]
 pub use inventory::submit;
 
+pub use crate::byte_dot::{BYTE_DOT_MARK, byte_dot};
 use crate::{Table, Target};
 
 /// A kernel as registered by [`kernels!`](crate::kernels).

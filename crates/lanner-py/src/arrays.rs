@@ -4,11 +4,14 @@ use std::path::PathBuf;
 
 use lanner::{Array, ArrayView, Color, ElementType};
 use numpy::ndarray::ArrayViewD;
-use numpy::{PyArrayDyn, PyArrayMethods, PyReadonlyArrayDyn, PyUntypedArrayMethods, ToPyArray};
+use numpy::{PyArray1, PyArrayDyn, PyArrayMethods, PyReadonlyArrayDyn, PyUntypedArrayMethods, ToPyArray};
 use pyo3::prelude::*;
 
 use crate::calls::{InvalidInputError, exception};
 use crate::device::Device;
+
+/// Results are flat; the Python side shapes them.
+pub type Flat<'py, T> = Bound<'py, PyArray1<T>>;
 
 /// An image or descriptor set on a device, from `Device.upload`.
 #[pyclass(frozen, module = "lanner")]

@@ -1,4 +1,4 @@
-use lanner::{Keypoint, SiftOptions};
+use lanner::{ElementType, Keypoint, SiftOptions};
 use numpy::{PyArrayDyn, PyReadonlyArray2};
 use pyo3::prelude::*;
 
@@ -21,9 +21,10 @@ pub struct Features(pub lanner::Features);
 #[pymethods]
 impl Features {
     #[new]
-    fn new(keypoints: PyReadonlyArray2<f32>, descriptors: Input) -> PyResult<Self> {
+    fn new(keypoints: PyReadonlyArray2<f32>, descriptors: Input, metric: &str) -> PyResult<Self> {
         let descriptors = descriptors.view()?.to_array().map_err(exception)?;
-        lanner::Features::new(as_keypoints(&keypoints)?.to_vec(), descriptors).map(Self).map_err(exception)
+        let features = lanner::Features::new(as_keypoints(&keypoints)?.to_vec(), descriptors).map_err(exception)?;
+        Ok(Self(features.with_metric(metric.parse().map_err(exception)?)))
     }
 
     fn __len__(&self) -> usize {
@@ -37,11 +38,23 @@ impl Features {
         Ok(unsafe { lend(this, bytemuck::cast_slice(keypoints), &[keypoints.len(), 5]) })
     }
 
-    fn descriptors<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyArrayDyn<u8>>> {
-        let descriptors = this.get().0.descriptors();
-        let values = this.py().detach(|| descriptors.values()).map_err(exception)?;
-        // SAFETY: as above.
-        Ok(unsafe { lend(this, values, &[descriptors.view().height(), descriptors.view().width()]) })
+    fn descriptors<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        fn lend_as<'py, T: lanner::Element + numpy::Element>(
+            this: &Bound<'py, Features>,
+        ) -> PyResult<Bound<'py, PyAny>> {
+            let descriptors = this.get().0.descriptors();
+            let values = this.py().detach(|| descriptors.values::<T>()).map_err(exception)?;
+            // SAFETY: as above.
+            Ok(unsafe { lend(this, values, &[descriptors.view().height(), descriptors.view().width()]) }.into_any())
+        }
+        match this.get().0.descriptors().view().element_type() {
+            ElementType::U8 => lend_as::<u8>(this),
+            _ => lend_as::<f32>(this),
+        }
+    }
+
+    fn metric(&self) -> String {
+        self.0.metric().to_string()
     }
 }
 

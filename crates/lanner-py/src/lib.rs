@@ -4,6 +4,7 @@ mod arrays;
 mod calls;
 mod device;
 mod features;
+mod knn;
 mod matching;
 
 use pyo3::prelude::*;
@@ -25,7 +26,8 @@ mod _lanner {
         arrays::{DeviceArray, imread},
         device::{Device, DeviceInfo, Stats, devices},
         features::{Features, sift},
-        matching::{Matches, find_homography, knn, match_features},
+        knn::{TrainSet, holds_floats, knn, radius_search},
+        matching::{Matches, find_homography, match_features},
         run_command,
     };
 }

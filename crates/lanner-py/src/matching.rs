@@ -1,32 +1,11 @@
-use lanner::{HomographyOptions, KnnOptions, Match, MatchOptions, PointPairs};
+use lanner::{HomographyOptions, Match, MatchOptions, PointPairs};
 use numpy::{IntoPyArray, PyArray1, PyArrayDyn, PyReadonlyArray2, ToPyArray};
 use pyo3::prelude::*;
 
-use crate::arrays::{Input, lend};
+use crate::arrays::{Flat, Input, lend};
 use crate::calls::{call, exception, unsigned};
 use crate::device::Device;
-use crate::features::Features;
-
-/// Results are flat; the Python side shapes them.
-type Flat<'py, T> = Bound<'py, PyArray1<T>>;
-
-#[pyfunction]
-pub fn knn<'py>(
-    device: &Bound<'py, Device>,
-    progress: Option<Py<PyAny>>,
-    query: Input,
-    train: Input,
-    k: i128,
-    metric: &str,
-) -> PyResult<(Flat<'py, i32>, Flat<'py, f32>)> {
-    let options = KnnOptions { k: unsigned("k", k)?, metric: metric.parse().map_err(exception)? };
-    let (query, train) = (query.view()?, train.view()?);
-    let (indices, distances) = call(device, progress, |device| {
-        let neighbors = lanner::knn(device, query, train, &options)?;
-        Ok((neighbors.indices()?, neighbors.distances()?))
-    })?;
-    Ok((indices.into_pyarray(device.py()), distances.into_pyarray(device.py())))
-}
+use crate::knn::{Side, parse_metric};
 
 #[pyclass(frozen, module = "lanner._lanner")]
 pub struct Matches(lanner::Matches);
@@ -48,7 +27,11 @@ impl Matches {
     }
 
     fn distances<'py>(&self, py: Python<'py>) -> PyResult<Flat<'py, f32>> {
-        Ok(PyArray1::from_iter(py, self.read(py)?.iter().map(Match::distance)))
+        Ok(PyArray1::from_iter(py, self.read(py)?.iter().map(|pair| pair.distance)))
+    }
+
+    fn images<'py>(&self, py: Python<'py>) -> PyResult<Flat<'py, i32>> {
+        Ok(PyArray1::from_iter(py, self.read(py)?.iter().map(|pair| pair.image as i32)))
     }
 
     fn points<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyArrayDyn<f32>>> {
@@ -60,16 +43,20 @@ impl Matches {
 }
 
 #[pyfunction]
+#[expect(clippy::too_many_arguments)]
 pub fn match_features(
     device: &Bound<Device>,
     progress: Option<Py<PyAny>>,
-    a: &Features,
-    b: &Features,
+    a: Side,
+    b: Side,
+    metric: Option<&str>,
+    mask: Option<Input>,
     ratio: Option<f64>,
     cross_check: bool,
 ) -> PyResult<Matches> {
-    call(device, progress, |device| lanner::match_features(device, &a.0, &b.0, &MatchOptions { ratio, cross_check }))
-        .map(Matches)
+    let (a, b, mask) = (a.descriptors()?, b.descriptors()?, mask.as_ref().map(Input::view).transpose()?);
+    let options = MatchOptions { ratio, cross_check, metric: parse_metric(metric)?, mask };
+    call(device, progress, |device| lanner::match_features(device, a, b, &options)).map(Matches)
 }
 
 #[derive(FromPyObject)]

@@ -79,3 +79,51 @@ def test_errors_exit_with_2_and_leave_files_alone(samples, tmp_path, flags, mess
     assert (result.returncode, result.stdout) == (2, "")
     assert message in result.stderr
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [(samples / "cup.png").read_bytes()]
+
+
+ROWS = np.random.default_rng(0).integers(0, 256, (90, 20), np.uint8)
+
+
+def saved(folder, **arrays):
+    for name, array in arrays.items():
+        np.save(folder / name, array)
+    return [folder / f"{name}.npy" for name in arrays]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "order"), [("u1", "C"), ("f2", "F"), (">f4", "C"), ("f8", "F"), ("i8", "C"), ("?", "C")]
+)
+def test_knn_saves_what_the_library_gives(tmp_path, dtype, order):
+    query, train = (np.asarray(rows // 100 if dtype == "?" else rows, dtype, order) for rows in np.split(ROWS, [30]))
+    metric, mask = "hamming" if dtype == "?" else "l1", np.tri(30, 60, dtype=bool)
+    *paths, mask_path = saved(tmp_path, query=query, train=train, mask=mask)
+    result = run("knn", *paths, "-o", tmp_path / "out.npz", "-k", 3, "--metric", metric, "--mask", mask_path)
+    assert (result.returncode, result.stdout.splitlines()[-1]) == (0, "neighbours  87")
+    with np.load(tmp_path / "out.npz") as found:
+        assert found["format_version"] == 1
+        for name, expected in zip(
+            ["indices", "distances"], lanner.knn(query, train, 3, metric, mask=mask), strict=True
+        ):
+            np.testing.assert_array_equal(found[name], expected, strict=True)
+
+
+def test_knn_searches_several_files_within_a_radius(tmp_path, device):
+    np.savez_compressed(tmp_path / "more.npz", descriptors=[[12], [50]])
+    paths = [*saved(tmp_path, query=[[11], [90], [51]], train=[[0], [9]]), tmp_path / "more.npz"]
+    report = json.loads(run("knn", *paths, "--radius", 2, "--json", "--device", device.name).stdout)
+    columns = [report[name] for name in ("offsets", "images", "indices", "distances")]
+    assert columns == [[0, 2, 2, 3], [1, 0, 1], [0, 1, 1], [1, 2, 1]]
+    assert run("knn", *paths, "--radius", 0, "--json").returncode == 1
+
+
+def test_knn_names_what_is_wrong_with_a_file(tmp_path):
+    good, flat, text, short = saved(tmp_path, good=ROWS, flat=ROWS[0], text=[["a"]], short=ROWS)
+    short.write_bytes(short.read_bytes()[:500])
+    causes = {flat: "shape is [20]", text: "U1", short: "cut short", __file__: "not a NumPy file"}
+    for path, cause in causes.items():
+        result = run("knn", good, path, "-o", tmp_path / "out.npz")
+        assert result.returncode == 2
+        assert str(path) in result.stderr
+        assert cause in result.stderr
+    assert "would be overwritten" in run("knn", good, good, "-o", good).stderr
+    assert not (tmp_path / "out.npz").exists()

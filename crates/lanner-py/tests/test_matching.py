@@ -9,15 +9,6 @@ def pair(photo):
     return [lanner.sift(image, device="cpu") for image in (photo, np.rot90(photo)[7:])]
 
 
-def test_knn_equals_opencvs_matcher(pair, device):
-    query, train = (features.descriptors for features in pair)
-    expected = cv2.BFMatcher().knnMatch(np.float32(query), np.float32(train), 2)
-    for rows in [(query, train), (np.float32(query), device.upload(train))]:
-        indices, distances = lanner.knn(*rows, device=device)
-        assert indices.tolist() == [[match.trainIdx for match in row] for row in expected]
-        assert distances.tolist() == [[match.distance for match in row] for row in expected]
-
-
 def test_cross_check_equals_opencvs(pair, device):
     expected = cv2.BFMatcher(crossCheck=True).match(*(np.float32(features.descriptors) for features in pair))
     matches = lanner.match(*pair, ratio=None, cross_check=True, device=device)
@@ -27,9 +18,21 @@ def test_cross_check_equals_opencvs(pair, device):
         np.testing.assert_array_equal(points, features.points[rows])
 
 
-def test_a_missing_neighbour_is_marked(device):
-    indices, distances = lanner.knn([[0, 0]], [[3, 4]], device=device)
-    assert (indices.tolist(), distances.tolist()) == ([[0, -1]], [[5, np.inf]])
+def test_a_match_names_its_image(pair, device):
+    train = lanner.TrainSet([pair[1][:20], pair[1][:0], pair[1][20:]], device=device)
+    matches, whole = lanner.match(pair[0], train), lanner.match(*pair, device=device)
+    assert set(matches.images) == {0, 2}
+    np.testing.assert_array_equal(matches.pairs[:, 1] + 10 * matches.images, whole.pairs[:, 1])
+    np.testing.assert_array_equal(matches.points(), whole.points())
+
+
+def test_features_bring_their_metric(device):
+    a, b = (
+        lanner.Features([[0, 0]] * 2, [1] * 2, [0] * 2, [0] * 2, rows, "hamming")
+        for rows in [[[128], [1]], [[127], [0]]]
+    )
+    assert lanner.match(a[:1], b, device=device).pairs.tolist() == [[0, 1]]
+    assert lanner.match(a[:1], b, metric="l2", device=device).pairs.tolist() == [[0, 0]]
 
 
 def test_the_homography_is_opencvs_least_squares_fit_of_the_inliers(device):
@@ -52,11 +55,8 @@ def test_matches_and_their_points_give_the_same_model(pair, photo, device):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: lanner.knn([[0, 1], [2, np.nan]], [[0, 0]]), r"query\[1, 1\] is nan"),
-        (lambda: lanner.knn([[0]], [[256]]), r"train\[0, 0\] is 256"),
-        (lambda: lanner.knn([[0]], [[0, 0]]), "1 x u8 but train rows are 2 x u8"),
-        (lambda: lanner.knn([0], [[0]]), "shape"),
-        (lambda: lanner.match(np.zeros((1, 128)), None), "not Features"),
+        (lambda: lanner.match(np.zeros((1, 128)), None), "b is .*rows of numbers"),
+        (lambda: lanner.match([[0]], [[0]]).points(), "no points"),
         (lambda: lanner.find_homography(np.zeros((5, 3)), np.zeros((5, 3))), "N x 2"),
         (lambda: lanner.find_homography(np.zeros((5, 2))), "src and dst"),
         (lambda: lanner.find_homography([[0, np.inf]], [[0, 0]]), "src point 0"),

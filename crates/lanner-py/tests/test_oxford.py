@@ -32,7 +32,7 @@ def matcher(device):
 def opencv_features(image):
     keypoints, descriptors = cv2.SIFT_create(enable_precise_upscale=True).detectAndCompute(image, None)
     columns = ([getattr(keypoint, name) for keypoint in keypoints] for name in ("pt", "size", "angle", "response"))
-    return lanner.Features(*columns, descriptors)
+    return lanner.Features(*columns, descriptors.astype(np.uint8))
 
 
 def truth(data, sequence, number):

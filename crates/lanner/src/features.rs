@@ -2,7 +2,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::error::require;
 use crate::stored::Stored;
-use crate::{Array, Result};
+use crate::{Array, Metric, Result};
 
 /// Where a feature is, how large it is and which way it points.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
@@ -28,17 +28,28 @@ pub const KEYPOINT_WORDS: usize = size_of::<Keypoint>() / 4;
 pub struct Features {
     pub(crate) keypoints: Stored<Keypoint>,
     pub(crate) descriptors: Array,
+    pub(crate) metric: Metric,
 }
 
 impl Features {
-    /// Joins keypoints and descriptors made elsewhere, or stored earlier.
+    /// Joins keypoints and descriptors made elsewhere, or stored earlier. Their metric is [`Metric::L2`].
     pub fn new(keypoints: Vec<Keypoint>, descriptors: Array) -> Result<Self> {
         let (count, rows) = (keypoints.len(), descriptors.view().height());
         require!(count == rows, "there are {count} keypoints but {rows} rows of descriptors");
         for (index, Keypoint { x, y, .. }) in keypoints.iter().enumerate() {
             require!(x.is_finite() && y.is_finite(), "keypoint {index} is at ({x}, {y}), which is not finite");
         }
-        Ok(Self { keypoints: keypoints.into(), descriptors })
+        Ok(Self { keypoints: keypoints.into(), descriptors, metric: Metric::L2 })
+    }
+
+    /// The same features, to be matched by another metric.
+    pub fn with_metric(self, metric: Metric) -> Self {
+        Self { metric, ..self }
+    }
+
+    /// How the descriptors are compared, unless a call says otherwise.
+    pub fn metric(&self) -> Metric {
+        self.metric
     }
 
     /// The number of features.

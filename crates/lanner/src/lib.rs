@@ -34,7 +34,7 @@ pub use device::{Device, DeviceInfo, DeviceOptions, devices, parse_bytes};
 pub use error::{Error, Result};
 pub use features::{Features, Keypoint};
 pub use homography::{Homography, HomographyOptions, PointPairs, find_homography};
-pub use knn::{KnnOptions, Metric, Neighbors, knn};
+pub use knn::{Descriptors, KnnOptions, Metric, NeighborLists, Neighbors, RadiusOptions, TrainSet, knn, radius_search};
 pub use lanner_gpu::{Progress, Stats};
 pub use matching::{Match, MatchOptions, Matches, match_features};
 pub use sift::{SiftOptions, sift, sift_describe};

@@ -2,13 +2,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use lanner::{Color, Features, Keypoint, SiftOptions, imread, sift};
-use ndarray::{Array1, Array2, ArrayView2, arr0};
-use ndarray_npy::NpzWriter;
+use ndarray::{Array1, Array2, ArrayView2};
 use serde_json::json;
 
 use crate::draw;
 use crate::flags::{Common, FeatureFlags, with_progress};
-use crate::output::{FORMAT_VERSION, check_spares_inputs, print, write_file};
+use crate::output::{FORMAT_VERSION, check_spares_inputs, print, write_archive};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -20,27 +19,32 @@ pub struct Arguments {
     /// An image of the same size; features where it is black are dropped.
     #[arg(long, value_name = "IMAGE")]
     mask: Option<PathBuf>,
+    /// Draw the result into an image file.
+    #[arg(long, value_name = "OUT.png")]
+    draw: Option<PathBuf>,
     #[command(flatten)]
     common: Common,
     #[command(flatten)]
     features: FeatureFlags,
 }
 
-pub fn run(Arguments { image: path, output, mask, common, features: flags }: &Arguments) -> Result<bool> {
+pub fn run(
+    Arguments { image: path, output, mask, draw: picture, common, features: flags }: &Arguments,
+) -> Result<bool> {
     let inputs: Vec<&Path> = [Some(&**path), mask.as_deref()].into_iter().flatten().collect();
     check_spares_inputs(output.as_deref(), &inputs)?;
-    check_spares_inputs(common.draw.as_deref(), &inputs)?;
-    let image = imread(path, Color::Gray)?;
-    let mask = mask.as_ref().map(|mask| imread(mask, Color::Gray)).transpose()?;
+    check_spares_inputs(picture.as_deref(), &inputs)?;
+    let read = |path| imread(path, Color::Gray);
+    let (device, (image, mask)) =
+        common.open_device_while(|| Ok((read(path)?, mask.as_ref().map(read).transpose()?)))?;
     let options = SiftOptions { mask: mask.as_ref().map(Into::into), ..flags.options() };
-    let device = common.open_device()?;
     let features = with_progress(&device, |device| sift(device, &image, &options))?;
 
     let keypoints = features.keypoints()?;
     if let Some(output) = output {
         save(output, &features)?;
     }
-    if let Some(picture) = &common.draw {
+    if let Some(picture) = picture {
         draw::keypoints(picture, path, options.white_level, keypoints)?;
     }
     if common.json {
@@ -65,9 +69,7 @@ pub fn run(Arguments { image: path, output, mask, common, features: flags }: &Ar
 fn save(path: &Path, features: &Features) -> Result<()> {
     let (keypoints, descriptors) = (features.keypoints()?, features.descriptors());
     let column = |value: fn(&Keypoint) -> f32| Array1::from_iter(keypoints.iter().map(value));
-    write_file(path, |file| {
-        let mut archive = NpzWriter::new(file);
-        archive.add_array("format_version", &arr0(FORMAT_VERSION))?;
+    write_archive(path, |archive| {
         archive.add_array(
             "points",
             &Array2::from(keypoints.iter().map(|keypoint| [keypoint.x, keypoint.y]).collect::<Vec<_>>()),
@@ -77,7 +79,6 @@ fn save(path: &Path, features: &Features) -> Result<()> {
         archive.add_array("responses", &column(|keypoint| keypoint.response))?;
         let shape = (keypoints.len(), descriptors.view().width());
         archive.add_array("descriptors", &ArrayView2::from_shape(shape, descriptors.values::<u8>()?)?)?;
-        archive.finish()?;
         Ok(())
     })
 }

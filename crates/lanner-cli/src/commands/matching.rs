@@ -7,7 +7,7 @@ use lanner::{
 use serde_json::json;
 
 use crate::draw;
-use crate::flags::{Common, FeatureFlags, with_progress};
+use crate::flags::{Common, FeatureFlags, both, with_progress};
 use crate::output::{FORMAT_VERSION, check_spares_inputs, print};
 
 #[derive(clap::Args)]
@@ -28,6 +28,9 @@ pub struct Arguments {
     /// The seed of the homography's samples.
     #[arg(long, value_name = "N", default_value_t = HomographyOptions::default().seed)]
     seed: u32,
+    /// Draw the result into an image file.
+    #[arg(long, value_name = "OUT.png")]
+    draw: Option<PathBuf>,
     #[command(flatten)]
     common: Common,
     #[command(flatten)]
@@ -37,16 +40,11 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<bool> {
     let Arguments { ratio, cross_check, threshold, seed, .. } = *arguments;
     let (common, paths, options) = (&arguments.common, [&*arguments.a, &*arguments.b], arguments.features.options());
-    check_spares_inputs(common.draw.as_deref(), &paths)?;
-    // The files are decoded while the device starts.
-    let (device, [image_a, image_b]) = std::thread::scope(|scope| {
-        let readers = paths.map(|path| scope.spawn(move || imread(path, Color::Gray)));
-        (
-            common.open_device(),
-            readers.map(|reader| reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
-        )
-    });
-    let (images, device) = ([image_a?, image_b?], device?);
+    check_spares_inputs(arguments.draw.as_deref(), &paths)?;
+    let (device, images) = common.open_device_while(|| {
+        let (a, b) = both(|| imread(paths[0], Color::Gray), || imread(paths[1], Color::Gray));
+        Ok([a?, b?])
+    })?;
 
     let features_of = |photo: usize| {
         with_progress(&device, |device| sift(device, &images[photo], &options))
@@ -54,11 +52,11 @@ pub fn run(arguments: &Arguments) -> Result<bool> {
     };
     let (a, b) = (features_of(0)?, features_of(1)?);
     let matches = with_progress(&device, |device| {
-        match_features(device, &a, &b, &MatchOptions { ratio: Some(ratio), cross_check })
+        match_features(device, &a, &b, &MatchOptions { ratio: Some(ratio), cross_check, ..Default::default() })
     })?;
     let homography = find_homography(&device, &matches, &HomographyOptions { threshold, seed, ..Default::default() })?;
 
-    if let Some(picture) = &common.draw {
+    if let Some(picture) = &arguments.draw {
         draw::matches(picture, paths, options.white_level, matches.points()?, homography.as_ref())?;
     }
     let inliers = homography.iter().flat_map(|homography| &homography.inliers).filter(|&&is_inlier| is_inlier).count();

@@ -52,6 +52,7 @@ fn describe(index: i32) -> Result<Adapter> {
         target: match (major, minor) {
             (9, 0) => Target::Sm90a,
             (8.., _) => Target::Sm80,
+            (7, _) | (6, 1..) => Target::Sm61,
             _ => Target::Sm50,
         },
     })

@@ -8,11 +8,13 @@ the share that is done. An exception from it, or Ctrl-C, stops the call. Calls r
 
 from lanner import _lanner
 from lanner._arrays import imread
+from lanner._descriptors import TrainSet
 from lanner._errors import DecodeError, DeviceError, InvalidInputError, LannerError, OutOfMemoryError
 from lanner._features import Features, sift
 from lanner._homography import Homography, find_homography
+from lanner._knn import knn, radius_search
 from lanner._lanner import Device, DeviceArray, DeviceInfo, Stats, devices
-from lanner._matching import Matches, knn, match
+from lanner._matching import Matches, match
 
 __version__: str = _lanner.version
 __all__ = [
@@ -28,10 +30,12 @@ __all__ = [
     "Matches",
     "OutOfMemoryError",
     "Stats",
+    "TrainSet",
     "devices",
     "find_homography",
     "imread",
     "knn",
     "match",
+    "radius_search",
     "sift",
 ]

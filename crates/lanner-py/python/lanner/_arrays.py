@@ -42,19 +42,24 @@ def as_mask(mask: ArrayLike | DeviceArray) -> Image | DeviceArray:
     return as_image(array, "mask")
 
 
-def as_descriptors(rows: ArrayLike | DeviceArray, name: str) -> NDArray[np.uint8] | DeviceArray:
-    """Other numbers are taken if they are all bytes, as in OpenCV's SIFT descriptors."""
-    if isinstance(rows, DeviceArray):
-        return rows
+def is_flexible(array: NDArray[Any]) -> bool:
+    """Whether its type does not say if it is meant as bytes or as floats."""
+    return array.dtype.kind in "biu" and array.dtype != np.uint8
+
+
+def as_descriptors(rows: ArrayLike, name: str, metric: str | None) -> NDArray[np.uint8] | NDArray[np.float32]:
+    """Integers become bytes if they all fit. Booleans are bits for the Hamming metrics."""
     array = np.asarray(rows)
-    if array.ndim != 2 or array.dtype.kind not in "uif":
-        raise InvalidInputError(f"{name} is {array.dtype} of shape {array.shape}, but must be rows of numbers")
-    with np.errstate(invalid="ignore"):
-        narrowed = packed(array, np.uint8)
-    if array.dtype != np.uint8 and (differs := narrowed != array).any():
-        row, column = np.unravel_index(differs.argmax(), differs.shape)
-        raise InvalidInputError(f"{name}[{row}, {column}] is {array[row, column]}, but must be an integer 0 to 255")
-    return narrowed
+    if array.ndim != 2 or array.dtype.kind not in "biuf":
+        got = f"{array.dtype} of shape {array.shape}" if array.ndim else type(rows).__name__
+        raise InvalidInputError(f"{name} is {got}, but must be rows of numbers")
+    if array.dtype == bool and "hamming" in str(metric).lower():
+        array = np.packbits(array, axis=1)
+    if array.dtype == np.uint8 or (is_flexible(array) and array.min(initial=0) >= 0 and array.max(initial=0) <= 255):
+        return packed(array, np.uint8)
+    # The search names any value that is too large.
+    with np.errstate(over="ignore"):
+        return packed(array, np.float32)
 
 
 def as_points(points: ArrayLike, name: str) -> NDArray[np.float64]:

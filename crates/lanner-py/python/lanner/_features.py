@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,7 +23,13 @@ class Features:
     _device: Device | None = None
 
     def __init__(
-        self, points: ArrayLike, sizes: ArrayLike, angles: ArrayLike, responses: ArrayLike, descriptors: ArrayLike
+        self,
+        points: ArrayLike,
+        sizes: ArrayLike,
+        angles: ArrayLike,
+        responses: ArrayLike,
+        descriptors: ArrayLike,
+        metric: str = "l2",
     ) -> None:
         xy = as_points(points, "points")
         columns = {"sizes": sizes, "angles": angles, "responses": responses}
@@ -30,7 +37,7 @@ class Features:
             if np.shape(column) != (len(xy),):
                 raise InvalidInputError(f"there are {len(xy)} points, but {name} has shape {np.shape(column)}")
         keypoints = packed(np.column_stack([xy, *columns.values()]), np.float32)
-        self._native = _lanner.Features(keypoints, as_descriptors(descriptors, "descriptors"))
+        self._native = _lanner.Features(keypoints, as_descriptors(descriptors, "descriptors", metric), metric)
 
     @classmethod
     def _wrap(cls, native: _lanner.Features, device: Device) -> Features:
@@ -63,18 +70,22 @@ class Features:
         return self._keypoints[:, 4]
 
     @cached_property
-    def descriptors(self) -> NDArray[np.uint8]:
-        """One row for each keypoint."""
+    def descriptors(self) -> NDArray[Any]:
+        """One row for each keypoint, of uint8 or float32."""
         return self._native.descriptors()
+
+    @property
+    def metric(self) -> str:
+        """How the descriptors are compared, unless a call says otherwise."""
+        return self._native.metric()
 
     def __len__(self) -> int:
         return len(self._native)
 
     def __getitem__(self, index: slice | ArrayLike) -> Features:
         rows = np.atleast_1d(np.arange(len(self))[index])  # type: ignore[index]
-        return Features(
-            self.points[rows], self.sizes[rows], self.angles[rows], self.responses[rows], self.descriptors[rows]
-        )
+        columns = self.points[rows], self.sizes[rows], self.angles[rows], self.responses[rows], self.descriptors[rows]
+        return Features(*columns, self.metric)
 
     def __repr__(self) -> str:
         return f"<Features: {len(self)}>"

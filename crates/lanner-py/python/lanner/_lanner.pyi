@@ -8,6 +8,7 @@ from typing_extensions import Self
 
 _Image: TypeAlias = NDArray[np.uint8] | NDArray[np.uint16] | NDArray[np.float32]
 _Input: TypeAlias = _Image | DeviceArray
+_Side: TypeAlias = _Input | Features | TrainSet
 _Progress: TypeAlias = Callable[[float], object] | None
 
 __all__ = [
@@ -17,11 +18,14 @@ __all__ = [
     "Features",
     "Matches",
     "Stats",
+    "TrainSet",
     "devices",
     "find_homography",
+    "holds_floats",
     "imread",
     "knn",
     "match_features",
+    "radius_search",
     "run_command",
     "sift",
     "version",
@@ -75,16 +79,24 @@ class Stats:
 
 @final
 class Features:
-    def __new__(cls, keypoints: NDArray[np.float32], descriptors: _Input) -> Self: ...
+    def __new__(cls, keypoints: NDArray[np.float32], descriptors: _Input, metric: str) -> Self: ...
     def __len__(self) -> int: ...
     def keypoints(self) -> NDArray[np.float32]: ...
-    def descriptors(self) -> NDArray[np.uint8]: ...
+    def descriptors(self) -> NDArray[np.uint8] | NDArray[np.float32]: ...
+    def metric(self) -> str: ...
+
+@final
+class TrainSet:
+    def __new__(cls, device: Device, images: Sequence[_Side]) -> Self: ...
+    def __len__(self) -> int: ...
+    def starts(self) -> NDArray[np.int32]: ...
 
 @final
 class Matches:
     def __len__(self) -> int: ...
     def pairs(self) -> NDArray[np.int32]: ...
     def distances(self) -> NDArray[np.float32]: ...
+    def images(self) -> NDArray[np.int32]: ...
     def points(self) -> NDArray[np.float32]: ...
 
 def devices() -> list[DeviceInfo]: ...
@@ -104,11 +116,28 @@ def sift(
     white_level: float | None,
     keep_unsettled: bool,
 ) -> Features: ...
+def holds_floats(side: _Side) -> bool: ...
 def knn(
-    device: Device, progress: _Progress, query: _Input, train: _Input, k: int, metric: str
+    device: Device, progress: _Progress, query: _Side, train: _Side, metric: str | None, mask: _Input | None, k: int
 ) -> tuple[NDArray[np.int32], NDArray[np.float32]]: ...
+def radius_search(
+    device: Device,
+    progress: _Progress,
+    query: _Side,
+    train: _Side,
+    metric: str | None,
+    mask: _Input | None,
+    radius: float,
+) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]: ...
 def match_features(
-    device: Device, progress: _Progress, a: Features, b: Features, ratio: float | None, cross_check: bool
+    device: Device,
+    progress: _Progress,
+    a: _Side,
+    b: _Side,
+    metric: str | None,
+    mask: _Input | None,
+    ratio: float | None,
+    cross_check: bool,
 ) -> Matches: ...
 def find_homography(
     device: Device,

@@ -4,33 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lanner import _lanner
-from lanner._arrays import as_descriptors
+from lanner._descriptors import Side, TrainSet, home_of, search_arguments
 from lanner._devices import DeviceLike, Progress, resolve
-from lanner._errors import InvalidInputError
-from lanner._features import Features
 from lanner._lanner import Device, DeviceArray
-
-
-def knn(
-    query: ArrayLike | DeviceArray,
-    train: ArrayLike | DeviceArray,
-    k: int = 2,
-    metric: str = "l2",
-    *,
-    device: DeviceLike = None,
-    progress: Progress = None,
-) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-    """Finds each query's nearest train rows, exactly. Rows are up to 128 integers from 0 to 255, and `k` is 1 or 2.
-
-    Returns:
-        Indices and distances, each N x k, nearest first. Ties go to the lowest index. A missing neighbour is -1 at
-        infinity.
-    """
-    home = next((rows.device for rows in (train, query) if isinstance(rows, DeviceArray)), None)
-    indices, distances = _lanner.knn(
-        resolve(device, home), progress, as_descriptors(query, "query"), as_descriptors(train, "train"), k, metric
-    )
-    return indices.reshape(-1, k), distances.reshape(-1, k)
 
 
 class Matches:
@@ -41,8 +17,13 @@ class Matches:
 
     @cached_property
     def pairs(self) -> NDArray[np.int32]:
-        """N x 2: a feature's index in the first set, and its partner's in the second."""
+        """N x 2: a feature's index in the first set, and its partner's in the second or in a `TrainSet`'s image."""
         return self._native.pairs().reshape(-1, 2)
+
+    @cached_property
+    def images(self) -> NDArray[np.int32]:
+        """Each partner's image in a `TrainSet`, or else 0."""
+        return self._native.images()
 
     @cached_property
     def distances(self) -> NDArray[np.float32]:
@@ -62,22 +43,26 @@ class Matches:
 
 
 def match(
-    a: Features,
-    b: Features,
+    a: Side,
+    b: Side,
     ratio: float | None = 0.8,
     cross_check: bool = False,
     *,
+    metric: str | None = None,
+    mask: ArrayLike | DeviceArray | None = None,
     device: DeviceLike = None,
     progress: Progress = None,
 ) -> Matches:
     """Matches each feature of `a` to its nearest in `b`, and keeps those that pass the tests.
 
     Args:
+        a: `Features`, or bare rows.
+        b: The same, or a `TrainSet`.
         ratio: Keep a match if its distance is less than this times the second neighbour's. `None` turns that off.
         cross_check: Keep a match only if each of its features is the other's nearest.
+        metric: As in `knn`.
+        mask: As in `knn`. It holds in both directions of the cross-check.
     """
-    for name, features in (("a", a), ("b", b)):
-        if not isinstance(features, Features):
-            raise InvalidInputError(f"{name} is {type(features).__name__}, not Features; `knn` takes bare descriptors")
-    chosen = resolve(device, a._device or b._device)
-    return Matches(_lanner.match_features(chosen, progress, a._native, b._native, ratio, bool(cross_check)), chosen)
+    chosen = resolve(device, home_of((b, a) if isinstance(b, TrainSet) else (a, b)))
+    arguments = search_arguments((a, b), ("a", "b"), metric, mask)
+    return Matches(_lanner.match_features(chosen, progress, *arguments, ratio, bool(cross_check)), chosen)

@@ -114,6 +114,15 @@ impl Array {
         array
     }
 
+    /// An array on the host whose bytes are these pieces, one after another.
+    pub(crate) fn join<'a>(shape: Shape, pieces: impl Iterator<Item = &'a [u8]>) -> Self {
+        Self::build(shape, |mut bytes: &mut [u8]| {
+            for piece in pieces {
+                bytes.split_off_mut(..piece.len()).expect("the pieces fit the shape").copy_from_slice(piece);
+            }
+        })
+    }
+
     pub(crate) fn zeros(shape: Shape) -> Self {
         Self { shape, words: vec![0; shape.bytes().div_ceil(4)].into() }
     }

@@ -73,12 +73,7 @@ impl<'a> ArrayView<'a> {
 
     /// A packed copy on the host.
     pub fn to_array(&self) -> Result<Array> {
-        let rows = self.rows()?;
-        Ok(Array::build(self.shape, |bytes: &mut [u8]| {
-            for (y, target) in bytes.chunks_exact_mut(self.shape.row_bytes().max(1)).enumerate() {
-                target.copy_from_slice(rows.row(y));
-            }
-        }))
+        Ok(Array::join(self.shape, self.rows()?.runs()))
     }
 
     /// A gray copy of the same type, by the weights of BT.601. Alpha is ignored.
@@ -139,7 +134,33 @@ pub struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
+    pub fn packed(shape: Shape, bytes: &'a [u8]) -> Self {
+        Self { shape, bytes, stride: shape.row_bytes() }
+    }
+
+    pub fn range(&self, rows: std::ops::Range<usize>) -> Self {
+        Self {
+            shape: Shape { height: rows.len(), ..self.shape },
+            bytes: &self.bytes[rows.start * self.stride..],
+            ..*self
+        }
+    }
+
+    /// All values, in as few slices as the stride allows.
+    #[inline(always)]
+    pub fn runs<T: bytemuck::Pod>(self) -> impl Iterator<Item = &'a [T]> {
+        let Shape { height, .. } = self.shape;
+        let (count, bytes) = if self.stride == self.shape.row_bytes() {
+            (1, self.shape.bytes())
+        } else {
+            (height, self.shape.row_bytes())
+        };
+        (0..if bytes > 0 { count } else { 0 })
+            .map(move |run| bytemuck::cast_slice(&self.bytes[run * self.stride..][..bytes]))
+    }
+
     /// Row `y`, as bytes or as the element type.
+    #[inline(always)]
     pub fn row<T: bytemuck::Pod>(&self, y: usize) -> &'a [T] {
         bytemuck::cast_slice(&self.bytes[y * self.stride..][..self.shape.row_bytes()])
     }

@@ -1,8 +1,8 @@
 //! The CPU's runtime: worker threads, scratch memory under a limit, progress and cancellation.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use bytemuck::{Pod, Zeroable};
@@ -30,10 +30,22 @@ pub struct Cpu {
     stats: Mutex<Stats>,
 }
 
+fn system_memory() -> System {
+    System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()))
+}
+
+/// The most that a result may take: three quarters of the system's, or the container's, memory.
+pub fn host_memory() -> usize {
+    static BYTES: LazyLock<u64> = LazyLock::new(|| {
+        let system = system_memory();
+        system.total_memory().min(system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory))
+    });
+    usize::try_from(*BYTES / 4 * 3).unwrap_or(usize::MAX)
+}
+
 /// Three quarters of what the system, or the container, has left.
 fn default_memory_limit() -> usize {
-    let system =
-        System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()));
+    let system = system_memory();
     let container = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
     usize::try_from(system.available_memory().min(container) / 4 * 3).unwrap_or(usize::MAX).max(256 << 20)
 }
@@ -112,9 +124,17 @@ impl CpuJob<'_> {
         self.cpu.threads
     }
 
+    pub fn memory_limit(&self) -> usize {
+        self.cpu.memory_limit()
+    }
+
     /// Says which part of the call the next [`for_each`](Self::for_each) covers.
     pub fn begin_step(&mut self, step: Range<f64>) {
         self.reporter.begin_step(step);
+    }
+
+    pub fn report(&mut self, share: f64) -> Result<()> {
+        self.reporter.reach(share)
     }
 
     /// Takes scratch of the `shared` sizes, and `per_worker` bytes for as many of `workers` as the limit allows, at
@@ -147,12 +167,28 @@ impl CpuJob<'_> {
         workers: &mut [W],
         task: impl Fn(usize, &mut W) + Sync,
     ) -> Result<()> {
+        self.try_for_each(tasks, workers, |index, worker| {
+            task(index, worker);
+            Ok(())
+        })
+    }
+
+    /// As [`for_each`](Self::for_each), but no task starts after one has failed.
+    pub fn try_for_each<W: Send, E: Send + From<Error>>(
+        &mut self,
+        tasks: usize,
+        workers: &mut [W],
+        task: impl Fn(usize, &mut W) -> std::result::Result<(), E> + Sync,
+    ) -> std::result::Result<(), E> {
         let cpu = self.cpu;
-        let next = AtomicUsize::new(0);
+        let (next, failure) = (AtomicUsize::new(0), Mutex::new(None));
         let run_next = |worker: &mut W| {
             let (index, start) = (next.fetch_add(1, Relaxed), Instant::now());
             (index < tasks).then(|| {
-                task(index, worker);
+                if let Err(error) = task(index, worker) {
+                    next.store(tasks, Relaxed);
+                    *failure.lock() = Some(error);
+                }
                 let mut stats = cpu.stats.lock();
                 stats.launches += 1;
                 stats.longest_launch_ms = stats.longest_launch_ms.max(start.elapsed().as_secs_f64() * 1e3);
@@ -191,6 +227,6 @@ impl CpuJob<'_> {
                 })
             })?;
         }
-        self.reporter.report(1.0)
+        failure.into_inner().map_or_else(|| Ok(self.reporter.report(1.0)?), Err)
     }
 }

@@ -47,6 +47,16 @@ pub(crate) enum Job<'a> {
     Gpu(lanner_gpu::Job<'a>),
 }
 
+impl Job<'_> {
+    /// Says that this share of the call is done.
+    pub fn report(&mut self, share: f64) -> lanner_gpu::Result<()> {
+        match self {
+            Self::Cpu(job) => job.report(share),
+            Self::Gpu(job) => job.report(share),
+        }
+    }
+}
+
 /// The CPU or a GPU, with its memory pool. Clones share it, and any number of threads may use it at once.
 #[derive(Clone)]
 pub struct Device {
@@ -113,6 +123,18 @@ impl Device {
         let buffer = array.bind(&mut job)?;
         job.finish()?;
         Ok(Array::resident(array.shape, job.gpu(), buffer))
+    }
+
+    /// Moves an array to a GPU if that leaves half of its memory limit free.
+    pub(crate) fn keep_if_roomy(&self, array: Array) -> Result<Array> {
+        let Job::Gpu(job) = self.job("upload")? else { return Ok(array) };
+        if job.gpu().budget().saturating_sub(array.view().shape.bytes()) < self.memory_limit() / 2 {
+            return Ok(array);
+        }
+        match self.upload(&array) {
+            Err(Error::OutOfMemory { .. }) => Ok(array),
+            outcome => outcome,
+        }
     }
 
     /// What the host's part of a call may use.

@@ -8,7 +8,8 @@ use super::{DeviceOptions, Engine, Instructions};
 use crate::{Error, Result};
 
 const APIS: [(&str, Api); 2] = [("cuda", Api::Cuda), ("wgpu", Api::Wgpu)];
-const CUDA_VARIANTS: [(&str, Target); 3] = [("sm90a", Target::Sm90a), ("sm80", Target::Sm80), ("sm50", Target::Sm50)];
+const CUDA_VARIANTS: [(&str, Target); 4] =
+    [("sm90a", Target::Sm90a), ("sm80", Target::Sm80), ("sm61", Target::Sm61), ("sm50", Target::Sm50)];
 
 /// A device that this machine has.
 #[derive(Clone, Debug)]

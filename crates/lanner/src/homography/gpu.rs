@@ -64,7 +64,7 @@ impl<'a, 'j> GpuScorer<'a, 'j> {
 
         let groups = FIRST_GROUPS.min(options.max_iterations.div_ceil(GROUP));
         let resident = match input {
-            PointPairs::Matches(matches) => matches.points.on(scorer.job.gpu()),
+            PointPairs::Matches(matches) => matches.stored_points().and_then(|points| points.on(scorer.job.gpu())),
             PointPairs::Points(..) => None,
         };
         let pairs = if let Some(points) = resident {

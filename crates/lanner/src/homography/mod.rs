@@ -71,6 +71,9 @@ impl PointPairs<'_> {
     }
 
     fn check(&self) -> Result<()> {
+        if let Self::Matches(matches) = self {
+            matches.check_is_of_one_pair()?;
+        }
         if let Self::Points(src, dst) = self {
             require!(src.len() == dst.len(), "there are {} source points but {} destinations", src.len(), dst.len());
             for (name, points) in [("src", src), ("dst", dst)] {

@@ -1,123 +1,53 @@
 //! Exact nearest neighbours by brute force.
 //!
-//! For one query `q`, the row `t` with the least `|q - t|²` has the greatest score `2 q·t - |t|²`, so the search is
-//! a matrix product. With up to 128 bytes a row a score fits 24 bits. That leaves 8 bits for a tag that falls as the
-//! row index rises, so one integer maximum finds the best score and breaks ties toward the lowest index. No
-//! distance matrix is ever stored.
+//! For one query `q`, the row `t` with the least `|q - t|²` has the least `|t|² - 2 q·t`, so a search is a matrix
+//! product. So is one by Hamming distance, which is the squared distance of rows of bits. Products of bytes are
+//! exact. Floats are multiplied at low precision only to rule rows out, by a bound on the error, and the rows that
+//! remain are measured directly. No distance matrix is ever stored.
 
+pub(crate) mod cost;
 mod cpu;
+mod descriptors;
 mod gpu;
 #[cfg(feature = "kernel-source")]
 mod kernels;
+mod metric;
+mod results;
+mod search;
+mod shortlist;
+mod train_set;
 
-use std::ops::Range;
-
-use bytemuck::{Pod, Zeroable};
-
-use crate::device::Job;
+pub use self::descriptors::Descriptors;
+pub(crate) use self::metric::Measure;
+pub use self::metric::Metric;
+pub use self::results::{NeighborLists, Neighbors};
+pub(crate) use self::search::Search;
+pub(crate) use self::shortlist::Neighbor;
+pub use self::train_set::TrainSet;
+pub(crate) use self::train_set::locate;
 use crate::error::require;
-use crate::stored::Stored;
-use crate::{ArrayView, Device, ElementType, Error, Result};
-
-/// Shorter descriptors are padded to this many bytes with zeros.
-const ROW_BYTES: usize = 128;
-/// The index and the squared distance of a neighbour that does not exist.
-pub(crate) const MISSING: u32 = u32::MAX;
-
-/// How the distance between two descriptors is measured.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Metric {
-    /// Euclidean distance.
-    #[default]
-    L2,
-}
-
-impl std::str::FromStr for Metric {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        require!(name.eq_ignore_ascii_case("l2"), "the metric {name:?} is not supported; use \"l2\"");
-        Ok(Self::L2)
-    }
-}
+use crate::{ArrayView, Device, Result};
 
 /// Options of [`knn`].
 #[derive(Clone, Copy, Debug)]
-pub struct KnnOptions {
-    /// Neighbours for each query: 1 or 2. The default is 2.
+pub struct KnnOptions<'a> {
+    /// Neighbours for each query. The default is 2.
     pub k: usize,
-    /// The distance.
-    pub metric: Metric,
+    /// The default is that of the features, and [`Metric::L2`] for bare rows.
+    pub metric: Option<Metric>,
+    /// A row of `u8` for each query, with a value for each train row. A query cannot have the rows where it is 0.
+    pub mask: Option<ArrayView<'a>>,
 }
 
-impl Default for KnnOptions {
+impl Default for KnnOptions<'_> {
     fn default() -> Self {
-        Self { k: 2, metric: Metric::L2 }
+        Self { k: 2, metric: None, mask: None }
     }
 }
 
-/// One neighbour. The order of the fields makes the derived order: nearest first, then lowest index.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct Neighbor {
-    pub squared_distance: u32,
-    pub index: u32,
-}
-
-pub(crate) type NearestTwo = [Neighbor; 2];
-const NO_NEIGHBORS: NearestTwo = [Neighbor { squared_distance: MISSING, index: MISSING }; 2];
-
-/// The result of [`knn`]: `k` neighbours for each query, nearest first.
-pub struct Neighbors {
-    k: usize,
-    nearest: Stored<NearestTwo>,
-}
-
-impl Neighbors {
-    /// The number of queries.
-    pub fn len(&self) -> usize {
-        self.nearest.len()
-    }
-
-    /// Whether there were no queries.
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    /// Neighbours for each query.
-    pub fn k(&self) -> usize {
-        self.k
-    }
-
-    /// Train rows, `k` for each query. A missing neighbour is -1.
-    pub fn indices(&self) -> Result<Vec<i32>> {
-        self.column(|neighbor| neighbor.index as i32)
-    }
-
-    /// Distances, `k` for each query. A missing neighbour is at infinity.
-    pub fn distances(&self) -> Result<Vec<f32>> {
-        self.column(|neighbor| match neighbor.squared_distance {
-            MISSING => f32::INFINITY,
-            squared => (squared as f32).sqrt(),
-        })
-    }
-
-    fn column<T>(&self, value: impl Fn(&Neighbor) -> T) -> Result<Vec<T>> {
-        let nearest = self.nearest.host()?;
-        Ok(nearest.as_flattened().iter().step_by(2 / self.k).map(value).collect())
-    }
-}
-
-impl std::fmt::Debug for Neighbors {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Neighbors").field("len", &self.len()).field("k", &self.k).finish()
-    }
-}
-
-/// Finds each query's nearest train rows. Rows are 1 to 128 values of `u8`.
+/// Finds each query's nearest train rows, exactly. Ties go to the lowest index.
 ///
-/// The result is exact and the same on every device; ties go to the lowest index.
+/// Both sets hold `u8` or both `f32`, in rows of the same length.
 ///
 /// ```
 /// use lanner::{ArrayView, Device, knn};
@@ -129,35 +59,34 @@ impl std::fmt::Debug for Neighbors {
 /// ```
 pub fn knn<'a>(
     device: &Device,
-    query: impl Into<ArrayView<'a>>,
-    train: impl Into<ArrayView<'a>>,
+    query: impl Into<Descriptors<'a>>,
+    train: impl Into<Descriptors<'a>>,
     options: &KnnOptions,
 ) -> Result<Neighbors> {
-    require!((1..=2).contains(&options.k), "k is {}, but must be 1 or 2", options.k);
-    let nearest = nearest_two(&mut device.job("knn")?, query.into(), train.into(), 0.0..1.0)?;
-    Ok(Neighbors { k: options.k, nearest })
+    require!(options.k > 0, "k is 0, but must be at least 1");
+    let search = Search::new(query.into(), train.into(), options.metric, options.mask)?;
+    search.nearest(&mut device.job("knn")?, options.k, 0.0..1.0)
 }
 
-/// The search, as the part `step` of a job.
-pub(crate) fn nearest_two(
-    job: &mut Job,
-    query: ArrayView,
-    train: ArrayView,
-    step: Range<f64>,
-) -> Result<Stored<NearestTwo>> {
-    let describe = |rows: &ArrayView| format!("{} x {}", rows.width(), rows.element_type());
-    let (query_row, train_row) = (describe(&query), describe(&train));
-    require!(query.channels() == 1 && train.channels() == 1, "descriptors must be two-dimensional arrays");
-    require!(query_row == train_row, "query rows are {query_row} but train rows are {train_row}");
-    require!(
-        query.element_type() == ElementType::U8 && (1..=ROW_BYTES).contains(&query.width()),
-        "descriptors are {query_row}, but must be 1 to {ROW_BYTES} values of u8"
-    );
-    if query.height() == 0 || train.height() == 0 {
-        return Ok(vec![NO_NEIGHBORS; query.height()].into());
-    }
-    Ok(match job {
-        Job::Cpu(job) => cpu::search(job, query.rows()?, train.rows()?, step)?.into(),
-        Job::Gpu(job) => job.retry_smaller(|job| gpu::search(job, query, train, step.clone()))?,
-    })
+/// Options of [`radius_search`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RadiusOptions<'a> {
+    /// As in [`KnnOptions`].
+    pub metric: Option<Metric>,
+    /// As in [`KnnOptions`].
+    pub mask: Option<ArrayView<'a>>,
+}
+
+/// Finds every train row whose distance from a query is at most `radius`, or whose dot product is at least that.
+pub fn radius_search<'a>(
+    device: &Device,
+    query: impl Into<Descriptors<'a>>,
+    train: impl Into<Descriptors<'a>>,
+    radius: f32,
+    options: &RadiusOptions,
+) -> Result<NeighborLists> {
+    let search = Search::new(query.into(), train.into(), options.metric, options.mask)?;
+    require!(!radius.is_nan(), "the radius is NaN");
+    require!(radius >= 0.0 || search.measure.metric == Metric::Dot, "the radius is {radius}, but cannot be negative");
+    search.within(&mut device.job("radius")?, radius)
 }

@@ -1,63 +1,85 @@
 //! From nearest neighbours to matches: Lowe's ratio test, the cross-check, and the matched points.
+//!
+//! The cross-check searches back only from the train rows that are still claimed after the ratio test.
 
-mod cpu;
 mod gpu;
+mod host;
 #[cfg(feature = "kernel-source")]
 mod kernels;
 mod rule;
 
+use std::sync::OnceLock;
+
 use bytemuck::{Pod, Zeroable};
 
+use self::rule::Rule;
 use crate::device::Job;
 use crate::error::require;
-use crate::knn::nearest_two;
+use crate::knn::{Measure, Neighbor, Neighbors, Search, locate};
 use crate::stored::Stored;
-use crate::{Device, Features, Result};
+use crate::{ArrayView, Descriptors, Device, Error, Metric, Result};
+
+/// The share of a call with a cross-check that the forward search takes.
+const FORWARD_SHARE: f64 = 0.8;
+const NO_POINTS: &str = "these matches have no points, since they are of bare descriptors and not of features";
 
 /// Options of [`match_features`].
 #[derive(Clone, Copy, Debug)]
-pub struct MatchOptions {
+pub struct MatchOptions<'a> {
     /// Keep a match only if its distance is less than this times that of the second neighbour. Above 0 and at most
-    /// 1; the default is 0.8. `None` turns the test off.
+    /// 1; the default is 0.8. `None` turns the test off, as [`Metric::Dot`] needs.
     pub ratio: Option<f64>,
     /// Keep a match only if each of its two features is the other's nearest.
     pub cross_check: bool,
+    /// As in [`KnnOptions`](crate::KnnOptions).
+    pub metric: Option<Metric>,
+    /// As in [`KnnOptions`](crate::KnnOptions). It holds in both directions of the cross-check.
+    pub mask: Option<ArrayView<'a>>,
 }
 
-impl Default for MatchOptions {
+impl Default for MatchOptions<'_> {
     fn default() -> Self {
-        Self { ratio: Some(0.8), cross_check: false }
+        Self { ratio: Some(0.8), cross_check: false, metric: None, mask: None }
     }
 }
 
 /// Two features that match.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
-#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Match {
     /// The feature's index in the first set.
     pub a: u32,
-    /// Its partner's index in the second set.
+    /// Its partner's index in the second set, or in its image if that is a [`TrainSet`](crate::TrainSet).
     pub b: u32,
-    squared_distance: u32,
+    /// The partner's image in a train set, or else 0.
+    pub image: u32,
+    /// The distance between the two descriptors.
+    pub distance: f32,
 }
 
-impl Match {
-    /// The distance between the two descriptors.
-    pub fn distance(&self) -> f32 {
-        (self.squared_distance as f32).sqrt()
-    }
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Pair {
+    query: u32,
+    nearest: Neighbor,
+}
+
+struct Found {
+    pairs: Stored<Pair>,
+    points: Option<Stored<[[f32; 2]; 2]>>,
 }
 
 /// The result of [`match_features`], in the order of the first set.
 pub struct Matches {
-    pairs: Stored<Match>,
-    pub(crate) points: Stored<[[f32; 2]; 2]>,
+    found: Found,
+    measure: Measure,
+    starts: Vec<u32>,
+    matches: OnceLock<Vec<Match>>,
 }
 
 impl Matches {
     /// The number of matches.
     pub fn len(&self) -> usize {
-        self.pairs.len()
+        self.found.pairs.len()
     }
 
     /// Whether there are none.
@@ -67,12 +89,28 @@ impl Matches {
 
     /// The matches, copied from the GPU on first use.
     pub fn pairs(&self) -> Result<&[Match]> {
-        Ok(self.pairs.host()?)
+        let (pairs, to_match) = (self.found.pairs.host()?, |&Pair { query, nearest }| {
+            let (image, b) = locate(&self.starts, nearest.index);
+            Match { a: query, b, image, distance: self.measure.distance(nearest.cost) }
+        });
+        Ok(self.matches.get_or_init(|| pairs.iter().map(to_match).collect()))
     }
 
-    /// For each match, its (x, y) in the first image and in the second.
+    /// For each match, its (x, y) in the first image and in the second. Bare descriptors have none.
     pub fn points(&self) -> Result<&[[[f32; 2]; 2]]> {
-        Ok(self.points.host()?)
+        Ok(self.stored_points().ok_or_else(|| Error::InvalidInput(NO_POINTS.into()))?.host()?)
+    }
+
+    pub(crate) fn stored_points(&self) -> Option<&Stored<[[f32; 2]; 2]>> {
+        self.found.points.as_ref()
+    }
+
+    /// Fails unless the matches pair the points of two images.
+    pub(crate) fn check_is_of_one_pair(&self) -> Result<()> {
+        let images = self.starts.len();
+        require!(images == 1, "these matches are into {images} images; pass the points of those into one");
+        require!(self.stored_points().is_some(), "{NO_POINTS}");
+        Ok(())
     }
 }
 
@@ -84,20 +122,56 @@ impl std::fmt::Debug for Matches {
 
 /// Matches each feature of `a` to its nearest in `b`, and keeps those that pass the tests.
 ///
-/// Given the same features, every device gives the same matches. A feature with no second neighbour passes the
-/// ratio test.
-pub fn match_features(device: &Device, a: &Features, b: &Features, options: &MatchOptions) -> Result<Matches> {
+/// Given the same bytes, every device gives the same matches. A feature with no second neighbour passes the ratio
+/// test.
+pub fn match_features<'a>(
+    device: &Device,
+    a: impl Into<Descriptors<'a>>,
+    b: impl Into<Descriptors<'a>>,
+    options: &MatchOptions,
+) -> Result<Matches> {
+    let search = Search::new(a.into(), b.into(), options.metric, options.mask)?;
     if let Some(ratio) = options.ratio {
         require!(ratio > 0.0 && ratio <= 1.0, "ratio is {ratio}, but must be above 0 and at most 1");
+        require!(search.measure.metric != Metric::Dot, "the ratio test needs distances; turn it off for dot products");
     }
     let mut job = device.job("match")?;
-    let (rows_a, rows_b) = (a.descriptors.view(), b.descriptors.view());
-    let middle = if options.cross_check { 0.5 } else { 1.0 };
-    let forward = nearest_two(&mut job, rows_a, rows_b, 0.0..middle)?;
-    let backward = options.cross_check.then(|| nearest_two(&mut job, rows_b, rows_a, middle..1.0)).transpose()?;
-    let rule = rule::Rule::new(options, a.len());
-    Ok(match &mut job {
-        Job::Gpu(job) if !a.is_empty() && !b.is_empty() => gpu::filter(job, a, b, &forward, backward.as_ref(), &rule)?,
-        _ => cpu::filter(a, b, &forward, backward.as_ref(), &rule)?,
-    })
+    let forward = search.nearest(&mut job, 2, 0.0..if options.cross_check { FORWARD_SHARE } else { 1.0 })?;
+    let search = Search { measure: forward.measure, ..search };
+    let rule = Rule::new(options.ratio, search.measure, search.query.len());
+    let found = match filter_on_gpu(&mut job, &search, &forward, &rule, options.cross_check) {
+        Ok(Some(found)) => found,
+        Ok(None) | Err(Error::OutOfMemory { .. }) => {
+            let step = options.cross_check.then_some(FORWARD_SHARE..1.0);
+            host::filter(&mut job, &search, forward.nearest.host()?, &rule, step)?
+        }
+        Err(error) => return Err(error),
+    };
+    job.report(1.0)?;
+    Ok(Matches { found, measure: search.measure, starts: search.train.starts.into(), matches: OnceLock::new() })
+}
+
+/// Gives nothing where the host should do it.
+fn filter_on_gpu(
+    job: &mut Job,
+    search: &Search,
+    forward: &Neighbors,
+    rule: &Rule,
+    cross_checks: bool,
+) -> Result<Option<Found>> {
+    let Job::Gpu(on_gpu) = job else { return Ok(None) };
+    let gpu = on_gpu.gpu();
+    let Some(forward) = forward.nearest.on(gpu) else { return Ok(None) };
+    if !cross_checks {
+        return Ok(Some(gpu::filter(on_gpu, search, forward, None, rule)?));
+    }
+    if !gpu::can_cross_check(on_gpu, search) {
+        return Ok(None);
+    }
+    on_gpu.begin_step(FORWARD_SHARE..FORWARD_SHARE);
+    let (claimed, places) = gpu::claimed_rows(on_gpu, search.train.source(search.measure.in_floats), forward, rule)?;
+    let backward =
+        Search { query: (&claimed).into(), train: search.query, ..*search }.nearest(job, 1, FORWARD_SHARE..1.0)?;
+    let (Job::Gpu(job), Some(backward)) = (job, backward.nearest.on(gpu)) else { return Ok(None) };
+    Ok(Some(gpu::filter(job, search, forward, Some([&places, backward]), rule)?))
 }

@@ -3,39 +3,41 @@
 #[cfg(feature = "kernel-source")]
 use cubecl::prelude::*;
 
-use super::MatchOptions;
-use crate::knn::MISSING;
+use crate::knn::cost::{MISSING, float_bits};
+use crate::knn::{Measure, Metric};
 
 lanner_gpu::arguments! {
     pub struct Rule {
         pub queries: u32,
-        pub tests_ratio: u32,
-        pub squared_ratio: f32,
+        pub in_floats: u32,
+        /// The ratio as it applies to costs, or 0 for no test.
+        pub factor: f32,
         pub cross_checks: u32,
     }
 }
 
 impl Rule {
-    pub fn new(options: &MatchOptions, queries: usize) -> Self {
-        Self {
-            queries: queries as u32,
-            tests_ratio: options.ratio.is_some().into(),
-            squared_ratio: options.ratio.map_or(1.0, |ratio| (ratio * ratio) as f32),
-            cross_checks: options.cross_check.into(),
-        }
+    /// Without the cross-check.
+    pub fn new(ratio: Option<f64>, measure: Measure, queries: usize) -> Self {
+        let exact = ratio.map_or(0.0, |ratio| if measure.metric == Metric::L2 { ratio * ratio } else { ratio });
+        // Rounding down keeps the test strict where the distances are in just this ratio.
+        let factor = if f64::from(exact as f32) > exact { (exact as f32).next_down() } else { exact as f32 };
+        let factor = if ratio.is_some() { factor.max(f32::MIN_POSITIVE) } else { 0.0 };
+        Self { queries: queries as u32, in_floats: measure.in_floats.into(), factor, cross_checks: 0 }
     }
 }
 
-/// `forward` and `backward` hold four words for each row: squared distance and index of its two neighbours. Squared
-/// distances are exact in `f32` and one product rounds alike everywhere, so all devices agree.
 #[cfg_attr(feature = "kernel-source", cube)]
-pub fn is_match(forward: &[u32], backward: &[u32], query: u32, rule: &Rule) -> bool {
+fn as_float(cost: u32, rule: &Rule) -> f32 {
+    if rule.in_floats != 0 { f32::from_bits(float_bits(cost)) } else { cost as f32 }
+}
+
+/// `forward` holds four words for each query: cost and index of its two neighbours. One product rounds alike
+/// everywhere, so devices that agree on the costs agree on this.
+#[cfg_attr(feature = "kernel-source", cube)]
+pub fn passes_ratio_test(forward: &[u32], query: u32, rule: &Rule) -> bool {
     let first = forward[4 * query as usize];
     let second = forward[4 * query as usize + 2];
-    let is_distinct = rule.tests_ratio == 0 || second == MISSING || (first as f32) < rule.squared_ratio * second as f32;
-    let mut passes = first != MISSING && is_distinct;
-    if passes && rule.cross_checks != 0 {
-        passes = backward[4 * forward[4 * query as usize + 1] as usize + 1] == query;
-    }
-    passes
+    first != MISSING
+        && (rule.factor == 0.0 || second == MISSING || as_float(first, rule) < rule.factor * as_float(second, rule))
 }

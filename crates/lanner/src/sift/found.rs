@@ -33,5 +33,9 @@ pub fn collect(request: &Request, tiles: Vec<Vec<Found>>) -> Result<Features> {
     let descriptors = Array::build(shape, |rows: &mut [[u8; DESCRIPTOR_BYTES]]| {
         rows.iter_mut().zip(&kept).for_each(|(row, &index)| *row = all[index].descriptor);
     });
-    Ok(Features { keypoints: kept.iter().map(|&index| all[index].keypoint).collect::<Vec<_>>().into(), descriptors })
+    Ok(Features {
+        keypoints: kept.iter().map(|&index| all[index].keypoint).collect::<Vec<_>>().into(),
+        descriptors,
+        metric: crate::Metric::L2,
+    })
 }

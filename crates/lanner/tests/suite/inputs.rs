@@ -1,9 +1,11 @@
 //! Seeded inputs, and comparisons that several tests use.
 
 use fastrand::Rng;
-use lanner::{Array, ArrayView, Features};
+use lanner::{Array, ArrayView, Features, Metric};
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
+
+pub const METRICS: [Metric; 5] = [Metric::L2, Metric::L1, Metric::Hamming, Metric::Hamming2, Metric::Dot];
 
 /// Checks a property on the same cases every run, and shrinks a failure.
 pub fn check<S: Strategy>(cases: u32, strategy: S, property: impl Fn(S::Value)) {
@@ -24,6 +26,12 @@ pub fn random_rows(count: usize, width: usize, seed: u64) -> Array {
     let mut bytes = vec![0; count * width];
     Rng::with_seed(seed).fill(&mut bytes);
     array(&bytes, width)
+}
+
+/// Bytes of which a share is not zero.
+pub fn random_mask(count: usize, density: f64, seed: u64) -> Vec<u8> {
+    let mut rng = Rng::with_seed(seed);
+    (0..count).map(|_| if rng.f64() < density { 1 << rng.u8(..8) } else { 0 }).collect()
 }
 
 /// Light and dark blobs of many sizes, one for every `spacing` pixels.

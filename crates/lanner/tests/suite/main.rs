@@ -5,7 +5,9 @@
 mod homography;
 mod inputs;
 mod knn;
+mod knn_floats;
 mod matching;
+mod reference;
 mod runtime;
 mod sift;
 
@@ -63,7 +65,9 @@ fn main() {
     }
 
     let mut trials = Vec::new();
-    for (name, test) in [runtime::TESTS, sift::TESTS, knn::TESTS, matching::TESTS, homography::TESTS].concat() {
+    for (name, test) in
+        [runtime::TESTS, sift::TESTS, knn::TESTS, knn_floats::TESTS, matching::TESTS, homography::TESTS].concat()
+    {
         for (subject, is_missing) in subjects.iter().cloned() {
             let name = format!("{}[{}]", name.trim_start_matches("suite::"), subject.name);
             let run = move || {

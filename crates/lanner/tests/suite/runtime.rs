@@ -17,7 +17,15 @@ crate::tests![
 
 const _: () = {
     const fn is_shareable<T: Send + Sync>() {}
-    is_shareable::<(Device, lanner::Array, lanner::Features, lanner::Neighbors, lanner::Matches, Error)>();
+    is_shareable::<(
+        Device,
+        lanner::Array,
+        lanner::Features,
+        lanner::Neighbors,
+        lanner::Matches,
+        lanner::TrainSet,
+        Error,
+    )>();
 };
 
 fn uploads_come_back_unchanged(subject: &Subject) {

@@ -1,14 +1,16 @@
-//! The one instruction that differs between CPUs: multiply the parts of 32-bit words and add them to a sum.
+//! The instructions that differ between CPUs: combine the values of two 32-bit words, and add them to a sum.
 
 use fearless_simd::prelude::*;
 
 pub trait Dot<S: Simd>: Copy {
-    /// Descriptor values in a word: four bytes, or two widened to 16 bits.
-    const VALUES: usize;
-    /// What is subtracted from each query value, where the instruction wants one side signed.
-    const QUERY_OFFSET: u8 = 0;
+    fn product(self, sums: S::i32s, queries: S::i32s, train: S::i32s) -> S::i32s;
 
-    fn accumulate(self, sums: S::i32s, queries: S::i32s, train: S::i32s) -> S::i32s;
+    /// Adds the lesser of each two values, since `|a - b|` is `a + b - 2 min(a, b)`.
+    #[inline(always)]
+    fn minimum(self, sums: S::i32s, queries: S::i32s, train: S::i32s) -> S::i32s {
+        let least = queries.bitcast::<S::u8s>().min(train.bitcast::<S::u8s>());
+        self.product(sums, S::i32s::splat(sums.token(), 0x0101_0101), least.bitcast())
+    }
 }
 
 /// 16-bit pairs, which every instruction set has.
@@ -16,13 +18,19 @@ pub trait Dot<S: Simd>: Copy {
 pub struct Pairs;
 
 impl<S: Simd> Dot<S> for Pairs {
-    const VALUES: usize = 2;
-
     #[inline(always)]
-    fn accumulate(self, sums: S::i32s, queries: S::i32s, train: S::i32s) -> S::i32s {
+    fn product(self, sums: S::i32s, queries: S::i32s, train: S::i32s) -> S::i32s {
         sums + queries.bitcast::<S::i16s>().pairwise_dot_product(train.bitcast::<S::i16s>())
     }
+
+    #[inline(always)]
+    fn minimum(self, sums: S::i32s, queries: S::i32s, train: S::i32s) -> S::i32s {
+        sums + queries.bitcast::<S::i16s>().min(train.bitcast::<S::i16s>()).pairwise_widening_add()
+    }
 }
+
+/// What is subtracted from each query byte for [`FourBytes`], where the instruction wants one side signed.
+pub const QUERY_OFFSET: u8 = if cfg!(target_arch = "x86_64") { 128 } else { 0 };
 
 /// Four bytes at once. A value is proof that the CPU has the instruction.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
@@ -46,22 +54,16 @@ mod x86 {
     use super::{Dot, FourBytes};
 
     impl Dot<Avx512> for FourBytes {
-        const VALUES: usize = 4;
-        const QUERY_OFFSET: u8 = 128;
-
         #[inline(always)]
-        fn accumulate(self, sums: i32x16<Avx512>, queries: i32x16<Avx512>, train: i32x16<Avx512>) -> i32x16<Avx512> {
+        fn product(self, sums: i32x16<Avx512>, queries: i32x16<Avx512>, train: i32x16<Avx512>) -> i32x16<Avx512> {
             // SAFETY: the `Avx512` level includes VNNI.
             unsafe { _mm512_dpbusd_epi32(sums.into(), train.into(), queries.into()) }.simd_into(sums.simd)
         }
     }
 
     impl Dot<Avx2> for FourBytes {
-        const VALUES: usize = 4;
-        const QUERY_OFFSET: u8 = 128;
-
         #[inline(always)]
-        fn accumulate(self, sums: i32x8<Avx2>, queries: i32x8<Avx2>, train: i32x8<Avx2>) -> i32x8<Avx2> {
+        fn product(self, sums: i32x8<Avx2>, queries: i32x8<Avx2>, train: i32x8<Avx2>) -> i32x8<Avx2> {
             // SAFETY: with the `Avx2` level, `self` proves AVX-VNNI.
             unsafe { _mm256_dpbusd_avx_epi32(sums.into(), train.into(), queries.into()) }.simd_into(sums.simd)
         }
@@ -89,10 +91,8 @@ mod arm {
     }
 
     impl Dot<Neon> for FourBytes {
-        const VALUES: usize = 4;
-
         #[inline(always)]
-        fn accumulate(self, sums: i32x4<Neon>, queries: i32x4<Neon>, train: i32x4<Neon>) -> i32x4<Neon> {
+        fn product(self, sums: i32x4<Neon>, queries: i32x4<Neon>, train: i32x4<Neon>) -> i32x4<Neon> {
             // SAFETY: `self` proves the dot product extension.
             unsafe { udot(sums.into(), queries.into(), train.into()) }.simd_into(sums.simd)
         }

@@ -1,200 +1,174 @@
-//! The search on the CPU. Each vector lane holds one query and train words are broadcast, so a lane keeps its own
-//! two best keys and nothing is reduced across lanes.
+//! The search on the CPU, as tasks of some queries by a range of train rows. Each starts from the ceilings that
+//! earlier tasks have reached, and merges what it finds into the result.
 
+mod codes;
+mod direct;
 mod dot;
+mod sweep;
+mod task;
 
 use std::ops::Range;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use fearless_simd::dispatch;
-use fearless_simd::prelude::*;
-use lanner_gpu::Result;
 use parking_lot::Mutex;
 
-use self::dot::{Dot, Pairs};
-use super::{NO_NEIGHBORS, NearestTwo, Neighbor, ROW_BYTES};
+use self::codes::Coder;
+use self::sweep::MAX_PANEL;
+use self::task::{GATED_ROWS, MAX_BLOCK_ROWS, Task};
+use super::cost::MISSING;
+use super::search::{Attempt, FEW_QUERIES, Search, Stop, check_result_fits};
+use super::shortlist::{Shortlist, merge};
+use super::{Measure, Neighbor};
 use crate::array::Rows;
 use crate::device::Instructions;
 use crate::device::cpu::CpuJob;
 
-/// Train rows that the 8-bit tag can tell apart.
-const BLOCK_ROWS: usize = 256;
-/// Train rows in the register tile.
-const TILE_ROWS: usize = 4;
-/// Queries in the widest register tile, and the most in a task.
-const PANEL_QUERIES: usize = 64;
-const TASK_QUERIES: usize = 512;
-/// The most train rows in a task, which then takes 10 to 25 ms.
-const TASK_ROWS: usize = 32_768;
-/// A worker's packed queries and block of train rows, at two values a word.
-const SCRATCH_WORDS: usize = (TASK_QUERIES + BLOCK_ROWS) * ROW_BYTES / 2;
+/// A task's queries stay in the second-level cache as 16-bit codes.
+const TASK_QUERY_BYTES: usize = 512 << 10;
+const MAX_TASK_QUERIES: usize = 1024;
+/// Pairs times the bytes of a row. A task takes a few milliseconds, and under 100 if it must measure every pair.
+const TASK_WORK: usize = 1 << 30;
+const MAX_TASK_PAIRS: usize = 1 << 23;
 
-struct Task<'a> {
+/// What all tasks of a search share.
+struct Plan<'a> {
     query: Rows<'a>,
-    queries: Range<usize>,
     train: Rows<'a>,
-    rows: Range<usize>,
-    scratch: &'a mut [i32],
+    mask: Option<Rows<'a>>,
+    measure: Measure,
+    k: usize,
+    is_train_checked: bool,
+    instructions: Instructions,
+    task_queries: usize,
+    task_rows: usize,
+    block_rows: usize,
+    /// The coarse one, and the fine one.
+    coders: [OnceLock<Coder>; 2],
+    needs_fine_codes: AtomicBool,
 }
 
-pub fn search(job: &mut CpuJob, query: Rows, train: Rows, step: Range<f64>) -> Result<Vec<NearestTwo>> {
-    let (query_count, train_count) = (query.shape.height, train.shape.height);
-    let wanted_tasks = job.threads() * 4;
-    let task_queries = query_count.div_ceil(wanted_tasks).next_multiple_of(PANEL_QUERIES).min(TASK_QUERIES);
-    let query_parts = query_count.div_ceil(task_queries);
-    let task_rows = train_count.div_ceil(wanted_tasks.div_ceil(query_parts)).clamp(8 * BLOCK_ROWS, TASK_ROWS);
-    let tasks = query_parts * train_count.div_ceil(task_rows);
+impl<'a> Plan<'a> {
+    fn new(job: &CpuJob, search: &Search<'a>, k: usize) -> lanner_gpu::Result<Self> {
+        let (measure, queries, rows) = (search.measure, search.query.len(), search.train.len());
+        let (row_bytes, wanted_tasks) = (measure.row_bytes(search.query.rows.width()), job.threads() * 4);
+        // Long lists take longer to keep than their pairs to sweep, and to merge than a short range to search.
+        let listed = if k <= rows { k } else { 0 };
+        let most_queries = (TASK_QUERY_BYTES.min(job.memory_limit() / 4) / row_bytes).min(MAX_TASK_QUERIES);
+        let task_queries = queries.div_ceil(wanted_tasks).min(most_queries).max(1).next_multiple_of(MAX_PANEL);
+        let task_queries = task_queries.min(queries).min(((1 << 18) / listed.max(1)).max(1));
+        let most_rows = (TASK_WORK / row_bytes).min(MAX_TASK_PAIRS) / task_queries.max(MAX_PANEL);
+        let task_rows = rows.div_ceil(wanted_tasks.div_ceil(queries.div_ceil(task_queries))).max(2048).min(most_rows);
+        Ok(Self {
+            query: search.query.source(measure.in_floats).rows()?,
+            train: search.train.source(measure.in_floats).rows()?,
+            mask: search.mask.map(|mask| mask.rows()).transpose()?,
+            measure,
+            k,
+            is_train_checked: search.train.survey.is_some(),
+            instructions: job.instructions(),
+            task_queries,
+            task_rows: task_rows.max(listed / 8).next_multiple_of(GATED_ROWS),
+            block_rows: if row_bytes <= 1024 && queries > FEW_QUERIES { MAX_BLOCK_ROWS } else { GATED_ROWS },
+            coders: Default::default(),
+            needs_fine_codes: AtomicBool::new(false),
+        })
+    }
 
-    let mut nearest = vec![NO_NEIGHBORS; query_count];
-    let parts: Vec<_> = nearest.chunks_mut(task_queries).map(Mutex::new).collect();
-    let (instructions, (_, mut workers)) = (job.instructions(), job.scratch(&[], SCRATCH_WORDS * 4, tasks)?);
+    /// A worker's codes of queries and of a block of rows, then both as they are compared.
+    fn scratch_sizes(&self) -> [usize; 4] {
+        let code_bytes = (2 * self.query.shape.width).next_multiple_of(4);
+        let sizes = [
+            (self.task_queries + MAX_PANEL) * code_bytes,
+            self.block_rows * code_bytes,
+            self.task_queries * direct::buffer_bytes(self.query.shape, self.measure),
+            self.block_rows * direct::buffer_bytes(self.train.shape, self.measure),
+        ];
+        sizes.map(|bytes| bytes.next_multiple_of(64))
+    }
+
+    #[inline(always)]
+    fn coder(&self) -> &Coder {
+        let is_fine = self.needs_fine_codes.load(Relaxed);
+        self.coders[usize::from(is_fine)].get_or_init(|| {
+            dispatch!(self.instructions.level, _ => Coder::new(self.instructions, self.measure, is_fine, self.query, self.train))
+        })
+    }
+
+    /// `results` has the same number of items for each query. `ceiling` gives a query's from its items, and `add`
+    /// gives them a task's sorted neighbours.
+    fn run<T: Send>(
+        &self,
+        job: &mut CpuJob,
+        results: &mut [T],
+        ceiling: impl Fn(&[T]) -> u32 + Sync,
+        add: impl Fn(&mut [T], &[Neighbor]) -> lanner_gpu::Result<()> + Sync,
+    ) -> Attempt<()> {
+        let (queries, rows) = (self.query.shape.height, self.train.shape.height);
+        let items = results.len() / queries;
+        let parts: Vec<_> = results.chunks_mut(self.task_queries * items).map(Mutex::new).collect();
+        let tasks = parts.len() * rows.div_ceil(self.task_rows);
+        let (_, scratch) = job.scratch(&[], self.scratch_sizes().iter().sum(), tasks)?;
+        let mut workers: Vec<_> = scratch.into_iter().map(|scratch| (scratch, Vec::new())).collect();
+        job.try_for_each(tasks, &mut workers, |index, (scratch, lists)| {
+            let (part, first_row) = (index % parts.len(), index / parts.len() * self.task_rows);
+            let queries = part * self.task_queries..queries.min((part + 1) * self.task_queries);
+            lists.resize(queries.len(), Shortlist::default());
+            lists
+                .iter_mut()
+                .zip(parts[part].lock().chunks(items))
+                .for_each(|(list, items)| list.restart(ceiling(items)));
+
+            let rows = first_row..rows.min(first_row + self.task_rows);
+            let mut task = Task { plan: self, queries, rows, lists, measured: [0; 2] };
+            dispatch!(self.instructions.level, simd => task.run(simd, &mut scratch.values())).ok_or(Stop::Misfit)?;
+            if task.was_filter_weak() {
+                self.needs_fine_codes.store(true, Relaxed);
+            }
+            for (items, list) in parts[part].lock().chunks_mut(items).zip(lists) {
+                add(items, list.sorted(self.k))?;
+            }
+            Ok(())
+        })
+    }
+}
+
+pub fn nearest(job: &mut CpuJob, search: &Search, k: usize, step: Range<f64>) -> Attempt<Vec<Neighbor>> {
+    let mut nearest = vec![Neighbor::NONE; search.query.len() * k];
+    // Tasks end in any order, so a row may yet win a tie with the last.
+    let ceiling = |row: &[Neighbor]| row[k - 1].cost.saturating_add(1);
     job.begin_step(step);
-    job.for_each(tasks, &mut workers, |index, scratch| {
-        let (part, first_row) = (index % query_parts, index / query_parts * task_rows);
-        let queries = part * task_queries..query_count.min((part + 1) * task_queries);
-        let rows = first_row..train_count.min(first_row + task_rows);
-        let found = run(&instructions, Task { query, queries, train, rows, scratch: &mut scratch.values() });
-        for (nearest, found) in parts[part].lock().iter_mut().zip(found) {
-            found.into_iter().for_each(|neighbor| offer(nearest, neighbor));
-        }
+    Plan::new(job, search, k)?.run(job, &mut nearest, ceiling, |row, found| {
+        merge(row, found);
+        Ok(())
     })?;
     Ok(nearest)
 }
 
-#[inline(always)]
-fn offer(nearest: &mut NearestTwo, neighbor: Neighbor) {
-    if neighbor < nearest[1] {
-        *nearest = [nearest[0].min(neighbor), nearest[0].max(neighbor)];
-    }
-}
-
-fn run(instructions: &Instructions, task: Task) -> Vec<NearestTwo> {
-    #[cfg(target_arch = "x86_64")]
-    if let Some(bytes) = dot::FourBytes::detect(instructions) {
-        #[target_feature(enable = "avx2,fma,avxvnni")]
-        fn with_avx_vnni(simd: fearless_simd::Avx2, bytes: dot::FourBytes, task: Task) -> Vec<NearestTwo> {
-            run_task::<_, _, 3>(simd, bytes, task)
-        }
-        match instructions.level {
-            fearless_simd::Level::Avx512(simd) => {
-                return simd.vectorize(
-                    #[inline(always)]
-                    || run_task::<_, _, 4>(simd, bytes, task),
-                );
+/// For each query, the rows that cost less than `ceiling`, in order.
+pub fn within(job: &mut CpuJob, search: &Search, ceiling: u32) -> Attempt<Vec<Vec<Neighbor>>> {
+    /// Lists that one task puts in order.
+    const SORTED_AT_ONCE: usize = 64;
+    let (mut lists, listed) = (vec![Vec::new(); search.query.len()], AtomicUsize::new(0));
+    job.begin_step(0.0..0.95);
+    Plan::new(job, search, MISSING as usize)?.run(
+        job,
+        &mut lists,
+        |_| ceiling,
+        |list, found| {
+            if !found.is_empty() {
+                check_result_fits(listed.fetch_add(found.len(), Relaxed) + found.len())?;
+                list[0].extend_from_slice(found);
             }
-            // SAFETY: the level proves AVX2 and FMA, and `bytes` AVX-VNNI.
-            fearless_simd::Level::Avx2(simd) => return unsafe { with_avx_vnni(simd, bytes, task) },
-            _ => {}
-        }
-    }
-    #[cfg(target_arch = "aarch64")]
-    if let (Some(bytes), Some(simd)) = (dot::FourBytes::detect(instructions), instructions.level.as_neon()) {
-        #[target_feature(enable = "dotprod")]
-        fn with_udot(simd: fearless_simd::Neon, bytes: dot::FourBytes, task: Task) -> Vec<NearestTwo> {
-            run_task::<_, _, 4>(simd, bytes, task)
-        }
-        // SAFETY: `bytes` proves the dot product extension.
-        return unsafe { with_udot(simd, bytes, task) };
-    }
-    dispatch!(instructions.level, simd => run_task::<_, _, 2>(simd, Pairs, task))
-}
-
-/// Writes a row as words of `values` values each, less `offset`. Gives the sum of the row and of its squares.
-#[inline(always)]
-fn pack_row(row: &[u8], values: usize, offset: u8, words: &mut [i32]) -> (i32, i32) {
-    let mut padded = [0; ROW_BYTES];
-    let row: &[u8; ROW_BYTES] = row.try_into().unwrap_or_else(|_| {
-        padded[..row.len()].copy_from_slice(row);
-        &padded
-    });
-    if values == 4 {
-        bytemuck::cast_slice_mut(words)
-            .iter_mut()
-            .zip(row)
-            .for_each(|(byte, value)| *byte = value.wrapping_sub(offset));
-    } else {
-        bytemuck::cast_slice_mut(words).iter_mut().zip(row).for_each(|(half, &value)| *half = i16::from(value));
-    }
-    let values = row.iter().map(|&value| i32::from(value));
-    (values.clone().sum(), values.map(|value| value * value).sum())
-}
-
-/// Searches with register tiles of `VECTORS` vectors of queries.
-#[inline(always)]
-fn run_task<S: Simd, D: Dot<S>, const VECTORS: usize>(simd: S, dot: D, task: Task) -> Vec<NearestTwo> {
-    let (row_words, lanes) = (ROW_BYTES / D::VALUES, S::i32s::LEN);
-    let panel_queries = VECTORS * lanes;
-    let (panels, block) = task.scratch.split_at_mut(task.queries.len().next_multiple_of(panel_queries) * row_words);
-
-    // A panel holds word 0 of all its queries, then word 1, and so on.
-    let mut norms = Vec::with_capacity(task.queries.len());
-    for (place, query) in task.queries.clone().enumerate() {
-        let words = &mut block[..row_words];
-        norms.push(pack_row(task.query.row(query), D::VALUES, D::QUERY_OFFSET, words).1);
-        let column = &mut panels[place / panel_queries * panel_queries * row_words + place % panel_queries..];
-        column.iter_mut().step_by(panel_queries).zip(&*words).for_each(|(target, &word)| *target = word);
-    }
-
-    let mut nearest = vec![NO_NEIGHBORS; norms.len()];
-    for first_row in task.rows.clone().step_by(BLOCK_ROWS) {
-        let count = BLOCK_ROWS.min(task.rows.end - first_row);
-        let block = &mut block[..count.next_multiple_of(TILE_ROWS) * row_words];
-        // A row's key is 512 * dot + bias. Padding rows are zero, so their key stays the least.
-        let mut biases = [i32::MIN; BLOCK_ROWS];
-        block[count * row_words..].fill(0);
-        for (place, words) in block.chunks_exact_mut(row_words).take(count).enumerate() {
-            let (sum, norm) = pack_row(task.train.row(first_row + place), D::VALUES, 0, words);
-            biases[place] = (2 * i32::from(D::QUERY_OFFSET) * sum - norm) << 8 | (255 - place as i32);
-        }
-
-        let queries = nearest.chunks_mut(panel_queries).zip(norms.chunks(panel_queries));
-        for (panel, (nearest, norms)) in panels.chunks_exact(panel_queries * row_words).zip(queries) {
-            let keys = best_keys::<S, D, VECTORS>(simd, dot, panel, block, &biases);
-            for (place, (nearest, norm)) in nearest.iter_mut().zip(norms).enumerate() {
-                for key in keys[place / lanes].iter().map(|keys| keys.as_slice()[place % lanes]) {
-                    let squared_distance = (norm - (key >> 8)) as u32;
-                    if squared_distance >= nearest[1].squared_distance || key == i32::MIN {
-                        break;
-                    }
-                    offer(
-                        nearest,
-                        Neighbor { squared_distance, index: (first_row + 255 - (key & 255) as usize) as u32 },
-                    );
-                }
-            }
-        }
-    }
-    nearest
-}
-
-/// The two greatest keys of each query of a panel over a block of train rows.
-#[inline(always)]
-fn best_keys<S: Simd, D: Dot<S>, const VECTORS: usize>(
-    simd: S,
-    dot: D,
-    panel: &[i32],
-    block: &[i32],
-    biases: &[i32],
-) -> [[S::i32s; 2]; VECTORS] {
-    let (row_words, lanes) = (ROW_BYTES / D::VALUES, S::i32s::LEN);
-    let panel = &panel[..row_words * VECTORS * lanes];
-    let mut best = [[S::i32s::splat(simd, i32::MIN); 2]; VECTORS];
-    for (rows, biases) in block.chunks_exact(TILE_ROWS * row_words).zip(biases.chunks_exact(TILE_ROWS)) {
-        let mut sums = [[S::i32s::splat(simd, 0); VECTORS]; TILE_ROWS];
-        for word in 0..row_words {
-            for (row, sums) in sums.iter_mut().enumerate() {
-                let train = S::i32s::splat(simd, rows[row * row_words + word]);
-                for (vector, sum) in sums.iter_mut().enumerate() {
-                    let queries = S::i32s::from_slice(simd, &panel[(word * VECTORS + vector) * lanes..][..lanes]);
-                    *sum = dot.accumulate(*sum, queries, train);
-                }
-            }
-        }
-        for (sums, &bias) in sums.iter().zip(biases) {
-            for (&sum, best) in sums.iter().zip(&mut best) {
-                let key = (sum << 9) + bias;
-                *best = [best[0].max(key), best[1].max(best[0].min(key))];
-            }
-        }
-    }
-    best
+            Ok(())
+        },
+    )?;
+    job.begin_step(0.95..1.0);
+    let parts: Vec<_> = lists.chunks_mut(SORTED_AT_ONCE).map(Mutex::new).collect();
+    // A list is a few sorted runs, which the stable sort only merges.
+    job.for_each(parts.len(), &mut vec![(); job.threads()], |part, ()| {
+        parts[part].lock().iter_mut().for_each(|list| list.sort_by_key(Neighbor::rank));
+    })?;
+    Ok(lists)
 }

@@ -1,105 +1,61 @@
-//! The product on any GPU. Byte dot products are exact in `f32`, since they stay below 2^24, and the fused
-//! multiply-add is the one instruction that is fast everywhere. A thread holds 4 queries by 16 train rows.
+//! Products on any GPU. A thread holds 4 queries by one group, and a panel of train rows is in shared memory.
 
 use cubecl::prelude::*;
+use lanner_gpu::Target;
 
-use super::{BIASES, ROW_VECTORS, TILE_VECTORS, U4, keep_best_two, packed_place};
+use super::words::accumulate;
+use super::{LANES, U4, packed_place};
+use crate::knn::gpu::registry::{GROUP_ROWS, Operation, PANEL_VECTORS};
 
-type F4 = Vector<f32, Const<4>>;
+pub const OWN_QUERIES: usize = 4;
 
 #[cube]
-fn byte_as_float(word: u32, #[comptime] byte: usize) -> f32 {
-    ((word >> comptime![8 * byte as u32]) & 255) as f32
-}
-
-/// Unpacks half a tile to floats. Entry `16 * column + 4 * quad + lane` holds rows `16 * lane + 4 * quad` and the
-/// next three, so that the four lanes read neighbouring entries.
-#[cube]
-fn stage_half(packed: &[U4], staged: &mut [F4], tile: usize, half: usize) {
-    let thread = UNIT_POS as usize;
-    let entry = thread % 16;
-    let part = thread / 32;
-    let is_late = thread % 32 >= 16;
-    let first_row = half * 64 + entry % 4 * 16 + entry / 4 * 4;
-    let mut words = Array::<u32>::new(8usize);
+pub fn clear(sums: &mut Array<u32>) {
     #[unroll]
-    for row in 0..4usize {
-        let bytes = packed[tile * TILE_VECTORS + packed_place(first_row + row, part)];
-        words[row] = select(is_late, bytes.extract(2usize), bytes.extract(0usize));
-        words[4 + row] = select(is_late, bytes.extract(3usize), bytes.extract(1usize));
-    }
-    #[unroll]
-    for column in 0..8usize {
-        let mut values = F4::empty();
-        #[unroll]
-        for row in 0..4usize {
-            values.insert(row, byte_as_float(words[column / 4 * 4 + row], comptime![column % 4]));
-        }
-        staged[(thread / 16 * 8 + column) * 16 + entry] = values;
+    for slot in 0..OWN_QUERIES * GROUP_ROWS {
+        sums[slot] = 0;
     }
 }
 
+/// Adds the first `parts` parts of the panel at `train[panel]` to `sums[16 * own + member]`. Part `p` of a query is
+/// at `queries[starts[own] + offset + p * stride]`. Every thread must call it.
 #[cube]
-pub fn scan_tiles(
+pub fn multiply_panel(
     queries: &[U4],
-    packed: &[U4],
-    best: &mut Array<u32>,
-    first_query: usize,
-    last_query: usize,
-    first_tile: usize,
-    end_tile: usize,
+    starts: &Array<usize>,
+    offset: usize,
+    #[comptime] stride: usize,
+    train: &[U4],
+    panel: usize,
+    parts: usize,
+    sums: &mut Array<u32>,
+    #[comptime] threads: usize,
+    #[comptime] operation: Operation,
+    #[comptime] target: Target,
 ) {
-    let mut staged = Shared::<[F4]>::new_slice(128usize * 16);
-    let lane = UNIT_POS as usize % 4;
-    for half_tile in 2 * first_tile..2 * end_tile {
-        let tile = half_tile / 2;
-        let half = half_tile % 2;
-        sync_cube();
-        stage_half(packed, &mut staged, tile, half);
-        sync_cube();
-
-        let mut dots = Array::<F4>::new(16usize);
+    let mut staged = Shared::<[U4]>::new_slice(PANEL_VECTORS);
+    let thread = UNIT_POS as usize;
+    sync_cube();
+    #[unroll]
+    for step in 0..PANEL_VECTORS / threads {
+        staged[step * threads + thread] = train[panel + step * threads + thread];
+    }
+    sync_cube();
+    for part in 0..parts {
+        let mut own_parts = Array::<U4>::new(OWN_QUERIES);
         #[unroll]
-        for slot in 0..16usize {
-            dots[slot] = F4::new(0.0f32);
+        for own in 0..OWN_QUERIES {
+            own_parts[own] = queries[starts[own] + offset + part * stride];
         }
-        for part in 0..ROW_VECTORS {
-            let mut bytes = Array::<U4>::new(4usize);
-            #[unroll]
-            for own in 0..4usize {
-                bytes[own] = queries[min(first_query + 8 * own, last_query) * ROW_VECTORS + part];
-            }
-            #[unroll]
-            for column in 0..16usize {
-                let mut values = Array::<F4>::new(4usize);
-                #[unroll]
-                for own in 0..4usize {
-                    values[own] = F4::new(byte_as_float(bytes[own].extract(column / 4), comptime![column % 4]));
-                }
-                #[unroll]
-                for quad in 0..4usize {
-                    let rows = staged[part * 256 + lane + comptime![column * 16 + quad * 4]];
-                    #[unroll]
-                    for own in 0..4usize {
-                        dots[own * 4 + quad] = fma(values[own], rows, dots[own * 4 + quad]);
-                    }
-                }
-            }
-        }
-
+        let group_start = packed_place(thread % LANES * GROUP_ROWS, part);
         #[unroll]
-        for own in 0..4usize {
-            let mut key = 0u32;
+        for member in 0..GROUP_ROWS {
+            let row = staged[group_start + comptime![member / 2 * 64 + member % 2]];
             #[unroll]
-            for quad in 0..4usize {
-                let biases = packed[tile * TILE_VECTORS + BIASES + half * 16 + lane * 4 + quad];
-                let keys = U4::cast_from(dots[own * 4 + quad]) * U4::new(512u32) + biases;
-                #[unroll]
-                for row in 0..4usize {
-                    key = max(key, keys.extract(row));
-                }
+            for own in 0..OWN_QUERIES {
+                let slot = comptime![own * GROUP_ROWS + member];
+                sums[slot] = accumulate(sums[slot], own_parts[own], row, operation, target);
             }
-            keep_best_two(best, own, key);
         }
     }
 }

@@ -3,12 +3,11 @@
 use cubecl::prelude::*;
 use lanner_gpu::Target;
 
-use super::{ROW_VECTORS, U4, dot_bytes};
-use crate::knn::MISSING;
-use crate::knn::gpu::{Pass, REFINE_QUERIES};
+use super::U4;
+use super::words::{add_integer_distance, row_cost};
+use crate::knn::cost::MISSING;
+use crate::knn::gpu::registry::{GROUP_ROWS, PANEL_PARTS, Pass, REFINE_QUERIES, THREADS};
 
-const THREADS: usize = REFINE_QUERIES * ROW_VECTORS;
-const GROUP_ROWS: usize = 16;
 /// Staggers the rows of partial distances over the banks of shared memory.
 const PITCH: usize = THREADS + 1;
 
@@ -34,8 +33,8 @@ fn merge_threads(own: U4) -> U4 {
     sync_cube();
     let mut least = U4::new(MISSING);
     #[unroll]
-    for part in 0..ROW_VECTORS {
-        let other = all[thread / ROW_VECTORS * ROW_VECTORS + part];
+    for part in 0..PANEL_PARTS {
+        let other = all[thread / PANEL_PARTS * PANEL_PARTS + part];
         least = offer(least, other.extract(0usize), other.extract(1usize));
         least = offer(least, other.extract(2usize), other.extract(3usize));
     }
@@ -54,11 +53,12 @@ pub fn refine(
 ) {
     let mut distances = Shared::<[u32]>::new_slice(GROUP_ROWS * PITCH);
     let thread = UNIT_POS as usize;
-    let part = thread % ROW_VECTORS;
-    let place = cube as usize * REFINE_QUERIES + thread / ROW_VECTORS;
+    let part = thread % PANEL_PARTS;
+    let place = cube as usize * REFINE_QUERIES + thread / PANEL_PARTS;
     let query = min(place, pass.queries as usize - 1);
-    let query_bytes = queries[query * ROW_VECTORS + part];
-    let query_norm = dot_bytes(query_bytes, query_bytes, target);
+    let parts = pass.parts as usize;
+    let own_part = min(part, parts - 1);
+    let query_bytes = queries[query * parts + own_part];
 
     // A split has eight keys for each query: two from each lane.
     let mut own_groups = U4::new(MISSING);
@@ -70,28 +70,27 @@ pub fn refine(
     let groups = merge_threads(own_groups);
 
     let mut own_rows = U4::new(MISSING);
-    #[unroll]
     for rank in 0..2usize {
-        let group = groups.extract(2 * rank + 1);
+        let group = select(rank == 0, groups.extract(1usize), groups.extract(3usize));
         let first_row = select(group == MISSING, pass.train_rows, group * GROUP_ROWS as u32);
+        let mut members = Array::<U4>::new(GROUP_ROWS);
         #[unroll]
         for member in 0..GROUP_ROWS {
-            let bytes = train[min(first_row + member as u32, pass.train_rows - 1) as usize * ROW_VECTORS + part];
-            distances[member * PITCH + thread] =
-                query_norm + dot_bytes(bytes, bytes, target) - 2 * dot_bytes(query_bytes, bytes, target);
+            members[member] = train[min(first_row + member as u32, pass.train_rows - 1) as usize * parts + own_part];
+        }
+        #[unroll]
+        for member in 0..GROUP_ROWS {
+            let distance = add_integer_distance(0u32, query_bytes, members[member], pass.formula, target);
+            distances[member * PITCH + thread] = select(part < parts, distance, 0u32);
         }
         sync_cube();
         #[unroll]
-        for step in 0..GROUP_ROWS / ROW_VECTORS {
-            let member = step * ROW_VECTORS + part;
-            let mut distance = 0u32;
-            #[unroll]
-            for other in 0..ROW_VECTORS {
-                distance += distances[member * PITCH + thread - part + other];
-            }
+        for step in 0..GROUP_ROWS / PANEL_PARTS {
+            let member = step * PANEL_PARTS + part;
+            let cost = row_cost(&distances, member * PITCH + thread - part, pass.formula);
             let row = first_row + member as u32;
             if row < pass.train_rows {
-                own_rows = offer(own_rows, distance, pass.first_row + row);
+                own_rows = offer(own_rows, cost, pass.first_row + row);
             }
         }
         sync_cube();

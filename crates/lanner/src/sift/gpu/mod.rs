@@ -148,7 +148,11 @@ impl<'a> Pass<'a> {
         Ok(detected.map(|Detected { count, keypoints, descriptors, .. }| {
             let descriptors =
                 Array::resident(Shape::plane(DESCRIPTOR_BYTES, count, ElementType::U8), job.gpu(), descriptors);
-            Outcome::Whole(Features { keypoints: Stored::resident(job.gpu(), keypoints, count), descriptors })
+            Outcome::Whole(Features {
+                keypoints: Stored::resident(job.gpu(), keypoints, count),
+                descriptors,
+                metric: crate::Metric::L2,
+            })
         }))
     }
 

@@ -1,0 +1,55 @@
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lanner import _lanner
+from lanner._descriptors import Side, home_of, search_arguments
+from lanner._devices import DeviceLike, Progress, resolve
+from lanner._lanner import DeviceArray
+
+
+def knn(
+    query: Side,
+    train: Side,
+    k: int = 2,
+    metric: str | None = None,
+    *,
+    mask: ArrayLike | DeviceArray | None = None,
+    device: DeviceLike = None,
+    progress: Progress = None,
+) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+    """Finds each query's nearest train rows, exactly.
+
+    Args:
+        query: Rows of uint8 or of floats, or `Features`.
+        train: Rows of the same length and type, `Features` or a `TrainSet`.
+        metric: `l2`, `l1`, `hamming`, `hamming2` or `dot`. The default is that of the features, or else `l2`.
+        mask: Queries x train rows. A query cannot have the rows where it is 0.
+
+    Returns:
+        Indices and distances, each N x k, nearest first. Ties go to the lowest index. A missing neighbour is -1 at
+        infinity. With `dot` the distances are products, greatest first, and a missing one is minus infinity.
+    """
+    arguments = search_arguments((query, train), ("query", "train"), metric, mask)
+    indices, distances = _lanner.knn(resolve(device, home_of((train, query))), progress, *arguments, k)
+    return indices.reshape(-1, k), distances.reshape(-1, k)
+
+
+def radius_search(
+    query: Side,
+    train: Side,
+    radius: float,
+    metric: str | None = None,
+    *,
+    mask: ArrayLike | DeviceArray | None = None,
+    device: DeviceLike = None,
+    progress: Progress = None,
+) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
+    """Finds every train row at most `radius` from a query, or with `dot` every product of at least that.
+
+    The other arguments are those of `knn`.
+
+    Returns:
+        Offsets, indices and distances. Query `q` has the entries `offsets[q]:offsets[q + 1]`, nearest first.
+    """
+    arguments = search_arguments((query, train), ("query", "train"), metric, mask)
+    return _lanner.radius_search(resolve(device, home_of((train, query))), progress, *arguments, radius)

@@ -1,0 +1,202 @@
+//! Any search, in two stages. A scan writes each query's least cost in each group of 16 train rows, exactly or
+//! within a bound. `pick` then measures only the groups that can hold a neighbour.
+
+use std::ops::Range;
+
+use bytemuck::{Pod, Zeroable};
+use lanner_gpu::{ALIGNMENT, Buffer, Job, Result, Work};
+
+use super::product::Product;
+use super::registry::{
+    Block, DIRECT_GROUPS, GATHERED, GROUP_ROWS, KNN_DIRECT, KNN_PACK_MASK, KNN_PICK, MaskArgs, PANEL_ROWS, PickArgs,
+    Slack, THREADS, formula_and_operation,
+};
+use super::side::Part;
+use super::tiling::{Batch, Tiling};
+use crate::ArrayView;
+use crate::knn::Neighbor;
+use crate::knn::search::{Attempt, FEW_QUERIES, check_result_fits};
+
+pub const DIRECT_QUERIES: usize = 2 * FEW_QUERIES;
+const MAX_CHUNK_ROWS: usize = 1 << 20;
+const MAX_BLOCK_QUERIES: usize = 1 << 18;
+/// For a block's minima, and for its part of a mask that is on the host.
+const MAX_TABLE_BYTES: usize = 384 << 20;
+/// Entries that the host takes at a time.
+const MAX_HANDED_OVER: usize = 1 << 21;
+/// Some drivers end a shader's loops after 65,535 rounds in all.
+const MAX_BUDGET: usize = 2048;
+
+/// For each query, at most `k` rows that cost less than `ceiling`.
+pub struct Wanted<'a> {
+    pub k: usize,
+    pub ceiling: u32,
+    /// Where they go, in sorted runs. Without lists they stay in the buffer that the search returns.
+    pub lists: Option<&'a mut [Vec<Neighbor>]>,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Entry {
+    query: u32,
+    neighbor: Neighbor,
+}
+
+/// The groups of whole panels, then two words for `pick`.
+fn pitch(rows: usize) -> usize {
+    (rows.next_multiple_of(PANEL_ROWS) / GROUP_ROWS + 2).next_multiple_of(8)
+}
+
+pub fn search(job: &mut Job, batch: &Batch, mut wanted: Wanted) -> Attempt<Buffer> {
+    let (search, parts, k) = (batch.search, batch.search.parts(), wanted.k);
+    let product = Some(Product::new(job, search))
+        .filter(|product| search.query.len() > DIRECT_QUERIES && product.panel_instructions <= 4 * job.longest_cube());
+    let kept = if wanted.lists.is_some() { 0 } else { k };
+    let is_mask_resident = search.mask.is_some_and(|mask| resident(job, mask).is_some());
+    let most_queries = |chunk: usize| {
+        let bytes = match search.mask {
+            Some(mask) if is_mask_resident => mask.width() / 8,
+            Some(_) => 4 * chunk,
+            None => 0,
+        };
+        MAX_BLOCK_QUERIES.min(MAX_TABLE_BYTES / bytes.max(4 * pitch(chunk)))
+    };
+    let sizes = |_: &Job, block: usize, chunk: usize| {
+        let minima = block * pitch(chunk) * 4;
+        let handed_over = (block * chunk / 4).clamp(GATHERED, MAX_HANDED_OVER) * size_of::<Entry>();
+        let found = if kept > 0 { batch.queries.len() * kept * size_of::<Neighbor>() } else { handed_over };
+        let mask = usize::from(search.mask.is_some());
+        let mask_staging = if is_mask_resident { 0 } else { (mask * block * chunk).next_multiple_of(4) };
+        let [a, b, c, d, e] = product.as_ref().map_or([0; 5], |product| product.sizes(block, chunk));
+        [found, minima, mask * minima, mask_staging, 12, a, b, c, d, e]
+    };
+    let most_rows = MAX_CHUNK_ROWS.min(job.longest_cube() / 2);
+    let (tiling, [found, minima, allowed, mask_staging, status, codes @ ..]) =
+        Tiling::plan(job, batch, most_rows, most_queries, sizes)?;
+
+    let group_instructions = GROUP_ROWS * (parts * 80 + 400);
+    let most_budget = (job.longest_cube() / group_instructions).clamp(1, MAX_BUDGET);
+    let mut listed = 0;
+    tiling.for_each(job, |job, queries, chunk, is_new_chunk, step| {
+        let groups = chunk.range.len().div_ceil(GROUP_ROWS);
+        let block = Block {
+            queries: queries.range.len() as u32,
+            rows: chunk.range.len() as u32,
+            parts: parts as u32,
+            formula: formula_and_operation(search.measure).0,
+            pitch: pitch(chunk.range.len()) as u32,
+            has_mask: search.mask.is_some().into(),
+        };
+        if let Some(mask) = search.mask {
+            pack_mask(job, mask, [&queries.range, &chunk.range], &block, [&mask_staging, &allowed])?;
+        }
+        let slack = match &product {
+            Some(product) => product.scan(job, &codes, (queries, chunk, is_new_chunk), &block, [&allowed, &minima])?,
+            None => scan_directly(job, [queries, chunk], &block, group_instructions, [&allowed, &minima])?,
+        };
+
+        let results =
+            found.slice((queries.range.start - batch.queries.start) * kept * size_of::<Neighbor>()..found.bytes());
+        let mut args = PickArgs {
+            block,
+            slack,
+            first_row: chunk.range.start as u32,
+            k: k as u32,
+            ceiling: wanted.ceiling,
+            kept: kept as u32,
+            capacity: (found.bytes() / size_of::<Entry>()) as u32,
+            budget: 0,
+            resumes: 0,
+        };
+        let mut budget = if k <= search.train.len() { 2 * k + 12 } else { 64 };
+        // The first launch nearly always finishes. Each further one gets half of the progress that is left.
+        let mut step = step;
+        loop {
+            budget = budget.min(most_budget).min(groups);
+            args.budget = budget as u32;
+            let work = Work::new(queries.range.len(), budget * group_instructions + 40 * groups + 30_000).at_most();
+            let buffers = [&queries.rows, &chunk.rows, &codes[2], &allowed, &minima, &status, &results];
+            job.fill(&status, 0)?;
+            // SAFETY: the results have room for `kept` neighbours of each query or for `capacity` entries, the norms
+            // are read only after a product, and the kernel clamps its row indices.
+            unsafe { job.launch(&KNN_PICK, buffers, &args, work)? };
+            let middle = step.start.midpoint(step.end);
+            job.begin_step(step.start..middle);
+            let status = job.read_vec::<u32>(&status, 3)?;
+            if let Some(lists) = &mut wanted.lists {
+                let count = if status[1] <= args.capacity { status[1] } else { status[2] };
+                append(&mut lists[queries.range.clone()], &job.read_vec(&found, count as usize)?, k, &mut listed)?;
+            }
+            if status[0] == 0 {
+                return job.report(step.end);
+            }
+            (args.resumes, budget, step.start) = (1, 4 * budget, middle);
+        }
+    })?;
+    Ok(found)
+}
+
+fn scan_directly(
+    job: &mut Job,
+    [queries, chunk]: [&Part; 2],
+    block: &Block,
+    group_instructions: usize,
+    [allowed, minima]: [&Buffer; 2],
+) -> Result<Slack> {
+    let cubes = queries.range.len() * chunk.range.len().div_ceil(DIRECT_GROUPS * GROUP_ROWS);
+    let work = Work::new(cubes, DIRECT_GROUPS * group_instructions);
+    // SAFETY: the kernel clamps its row indices, and writes only the minima of groups that have rows.
+    unsafe { job.launch(&KNN_DIRECT, [&queries.rows, &chunk.rows, allowed, minima], block, work)? };
+    Ok(Slack::zeroed())
+}
+
+/// A mask on the device is read in place, unless the smallest block's rows of it are beyond 32-bit indices.
+fn resident<'a>(job: &Job, mask: ArrayView<'a>) -> Option<&'a Buffer> {
+    mask.on(job.gpu()).filter(|_| mask.width() * mask.height().min(ALIGNMENT) < 1 << 31)
+}
+
+fn pack_mask(
+    job: &mut Job,
+    mask: ArrayView,
+    [queries, rows]: [&Range<usize>; 2],
+    block: &Block,
+    [staging, allowed]: [&Buffer; 2],
+) -> Result<()> {
+    let (first, end) = (queries.start * mask.width() + rows.start, (queries.end - 1) * mask.width() + rows.end);
+    let (bytes, skipped, stride) = match resident(job, mask) {
+        Some(buffer) => {
+            (buffer.slice(first - first % ALIGNMENT..end.next_multiple_of(4)), first % ALIGNMENT, mask.width())
+        }
+        None => {
+            let window = mask.rows()?.window(rows.start, queries.start, rows.len(), queries.len());
+            window.rows()?.upload(job, staging, rows.len())?;
+            (staging.clone(), 0, rows.len())
+        }
+    };
+    let args = MaskArgs {
+        queries: block.queries,
+        rows: block.rows,
+        skipped: skipped as u32,
+        stride: stride as u32,
+        pitch: block.pitch,
+    };
+    let work = Work::new((queries.len() * rows.len().div_ceil(GROUP_ROWS)).div_ceil(THREADS), THREADS * 200);
+    // SAFETY: the kernel reads only words that hold the window's bytes, and `allowed` is as large as the minima.
+    unsafe { job.launch(&KNN_PACK_MASK, [&bytes, allowed], &args, work) }
+}
+
+/// `listed` counts the neighbours in all lists.
+fn append(lists: &mut [Vec<Neighbor>], entries: &[Entry], k: usize, listed: &mut usize) -> Result<()> {
+    *listed += entries.len();
+    check_result_fits(*listed)?;
+    for run in entries.chunk_by(|a, b| a.query == b.query) {
+        let list = &mut lists[run[0].query as usize];
+        list.extend(run.iter().map(|entry| entry.neighbor));
+        if list.len() / 2 > k {
+            *listed -= list.len() - k;
+            list.select_nth_unstable_by_key(k, Neighbor::rank);
+            list.truncate(k);
+        }
+    }
+    Ok(())
+}

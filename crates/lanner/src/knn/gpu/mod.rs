@@ -1,0 +1,86 @@
+//! The search on a GPU. Queries come in batches whose results fit the memory limit, and [`tiling`] passes a batch
+//! and the train rows through one of two methods.
+
+mod general;
+mod product;
+pub mod registry;
+mod side;
+mod tiling;
+mod top_two;
+
+use std::ops::Range;
+
+use lanner_gpu::{Buffer, Job};
+
+use self::general::Wanted;
+use self::tiling::{Batch, parts};
+use super::cost::MISSING;
+use super::search::{Attempt, Search, Stop};
+use super::shortlist::Neighbor;
+use crate::stored::Stored;
+
+/// More neighbours than this are sorted out on the host.
+const MAX_KEPT: usize = registry::GATHERED / 2;
+const MAX_RESULT_BYTES: usize = 1 << 30;
+
+fn retry_smaller<T>(job: &mut Job, mut attempt: impl FnMut(&mut Job) -> Attempt<T>) -> Attempt<T> {
+    job.retry_smaller(|job| match attempt(job) {
+        Err(Stop::Runtime(error)) => Err(error),
+        outcome => Ok(outcome),
+    })?
+}
+
+/// `k` neighbours for each query. They stay on the device if they take a small part of its memory.
+pub fn nearest(job: &mut Job, search: &Search, k: usize, step: Range<f64>) -> Attempt<Stored<Neighbor>> {
+    let queries = search.query.len();
+    if k > MAX_KEPT {
+        let mut nearest = Vec::with_capacity(queries * k);
+        for list in lists(job, search, k, MISSING, step)? {
+            nearest.extend(list.into_iter().chain(std::iter::repeat(Neighbor::NONE)).take(k));
+        }
+        return Ok(nearest.into());
+    }
+    retry_smaller(job, |job| {
+        let (mut size, row_bytes) = (queries, k * size_of::<Neighbor>());
+        while size > 256 && (size * row_bytes > MAX_RESULT_BYTES || job.check_fits(&[size * row_bytes; 3]).is_err()) {
+            size = (size / 2).next_multiple_of(256);
+        }
+        let mut nearest = Vec::new();
+        for range in parts(0..queries, size) {
+            let batch = Batch { search, queries: range.clone(), step: step.clone() };
+            let found = nearest_in_batch(job, &batch, k)?;
+            if size >= queries {
+                return Ok(Stored::resident(job.gpu(), found, queries * k));
+            }
+            nearest.append(&mut job.read_vec(&found, range.len() * k)?);
+        }
+        Ok(nearest.into())
+    })
+}
+
+fn nearest_in_batch(job: &mut Job, batch: &Batch, k: usize) -> Attempt<Buffer> {
+    if k == 2 && top_two::suits(batch.search) {
+        return top_two::search(job, batch);
+    }
+    general::search(job, batch, Wanted { k, ceiling: MISSING, lists: None })
+}
+
+/// For each query, at least its `k` nearest of the rows that cost less than `ceiling`, in order.
+pub fn lists(job: &mut Job, search: &Search, k: usize, ceiling: u32, step: Range<f64>) -> Attempt<Vec<Vec<Neighbor>>> {
+    retry_smaller(job, |job| {
+        let batch = Batch { search, queries: 0..search.query.len(), step: step.clone() };
+        let mut lists = vec![Vec::new(); batch.queries.len()];
+        general::search(job, &batch, Wanted { k, ceiling, lists: Some(&mut lists) })?;
+        let mut sorted = 0;
+        for list in &mut lists {
+            // It is a few sorted runs, which the stable sort only merges.
+            list.sort_by_key(Neighbor::rank);
+            sorted += list.len();
+            if sorted > 1 << 20 {
+                sorted = 0;
+                job.finish()?;
+            }
+        }
+        Ok(lists)
+    })
+}
