@@ -21,6 +21,8 @@ impl Neighbor {
     }
 }
 
+const SHORT: usize = 16;
+
 /// The `k` nearest neighbours offered so far, among some that are not yet sorted out.
 #[derive(Clone, Default)]
 pub struct Shortlist {
@@ -35,10 +37,9 @@ impl Shortlist {
         self.ceiling = ceiling;
     }
 
-    /// A short list is kept sorted. A long one is cut back when it has grown by half, which is linear in all.
+    /// A short list is kept sorted. A long one is cut back when it has doubled, which is linear in all.
     #[inline]
     pub fn offer(&mut self, neighbor: Neighbor, k: usize) {
-        const SHORT: usize = 16;
         let mut place = self.found.len();
         self.found.push(neighbor);
         if k <= SHORT {
@@ -47,17 +48,19 @@ impl Shortlist {
                 place -= 1;
             }
             self.found[place] = neighbor;
-        } else if place >= k.saturating_add(k / 2) {
+        } else if place >= k.saturating_mul(2) {
             self.found.select_nth_unstable_by_key(k - 1, Neighbor::rank);
         } else {
             return;
         }
         self.found.truncate(k);
-        self.ceiling = self.found.get(k - 1).map_or(self.ceiling, |last| last.cost);
+        self.ceiling = self.found.get(k - 1).map_or(self.ceiling, |last| last.cost.min(self.ceiling));
     }
 
     pub fn sorted(&mut self, k: usize) -> &[Neighbor] {
-        self.found.sort_unstable_by_key(Neighbor::rank);
+        if k > SHORT {
+            self.found.sort_unstable_by_key(Neighbor::rank);
+        }
         &self.found[..k.min(self.found.len())]
     }
 }

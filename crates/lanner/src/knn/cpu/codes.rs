@@ -12,7 +12,7 @@ use super::dot::QUERY_OFFSET;
 use super::sweep::{Engine, Operation};
 use crate::array::Rows;
 use crate::device::Instructions;
-use crate::knn::cost::{PRODUCT_BASE, UNDERFLOW, float_bits, summation_error};
+use crate::knn::cost::{PRODUCT_BASE, UNDERFLOW, float_bits, float_cost, summation_error};
 use crate::knn::{Measure, Metric};
 
 /// In steps of the grid: bounds on how far rounding moved a row, and on its length.
@@ -220,18 +220,42 @@ impl Coder {
         }
     }
 
+    /// The most that a pair's cost differs from that of its codes; for L2, its distance.
+    #[inline(always)]
+    fn slack(&self, query: Spread, row: Spread) -> f64 {
+        let (own_error, error, length) = (f64::from(query.error), f64::from(row.error), f64::from(row.length));
+        match self.measure.metric {
+            Metric::Dot => own_error * length + f64::from(query.length) * (error + f64::from(self.summation) * length),
+            _ => own_error + error,
+        }
+    }
+
     /// A row with at most this spread can be under the query's ceiling only if its value is under the gate.
     #[inline(always)]
     pub fn gate(&self, reach: f64, query: &CodedQuery, row: Spread) -> i32 {
-        let [own_error, own_length, error, length] =
-            [query.spread.error, query.spread.length, row.error, row.length].map(f64::from);
         let limit = match self.measure.metric {
             _ if !self.measure.in_floats => reach,
-            Metric::Dot => reach + own_error * length + own_length * (error + f64::from(self.summation) * length) + 2.0,
-            Metric::L1 => reach + own_error + error + 2.0,
-            _ => (reach + own_error + error).powi(2) + 2.0,
+            Metric::L2 => (reach + self.slack(query.spread, row)).powi(2) + 2.0,
+            _ => reach + self.slack(query.spread, row) + 2.0,
         };
         (limit - query.term as f64).min(i32::MAX.into()) as i32
+    }
+
+    /// More than a row with at most this value and spread can cost.
+    #[inline(always)]
+    pub fn ceiling_over(&self, value: i32, query: &CodedQuery, row: Spread) -> u32 {
+        let of_codes = query.term + i64::from(value);
+        if !self.measure.in_floats {
+            return of_codes as u32 + 1;
+        }
+        let (of_codes, slack) = (of_codes as f64, self.slack(query.spread, row));
+        let (steps, growth) = (f64::from(self.grids[1].steps_per_unit), 1.0 + f64::from(self.summation));
+        let most = match self.measure.metric {
+            Metric::Dot => (of_codes + slack) / (steps * f64::from(self.query_grid().steps_per_unit)),
+            Metric::L1 => (of_codes + slack) / steps * growth,
+            _ => ((of_codes.sqrt() + slack) / steps).powi(2) * growth,
+        };
+        float_cost(((most + f64::from(UNDERFLOW)) as f32).min(f32::MAX).to_bits()) + 2
     }
 }
 

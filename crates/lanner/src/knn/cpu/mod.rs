@@ -4,6 +4,7 @@
 mod codes;
 mod direct;
 mod dot;
+mod gated;
 mod sweep;
 mod task;
 
@@ -15,8 +16,9 @@ use fearless_simd::dispatch;
 use parking_lot::Mutex;
 
 use self::codes::Coder;
+use self::gated::GATED_ROWS;
 use self::sweep::MAX_PANEL;
-use self::task::{GATED_ROWS, MAX_BLOCK_ROWS, Task};
+use self::task::{MAX_BLOCK_ROWS, Task};
 use super::cost::MISSING;
 use super::search::{Attempt, FEW_QUERIES, Search, Stop, check_result_fits};
 use super::shortlist::{Shortlist, merge};

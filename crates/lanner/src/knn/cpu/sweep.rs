@@ -72,7 +72,8 @@ impl Engine {
     pub fn run(&self, sweep: Sweep) {
         #[cfg(target_arch = "x86_64")]
         if let Some(bytes) = dot::FourBytes::detect(&self.instructions).filter(|_| self.takes_bytes) {
-            #[target_feature(enable = "avx2,fma,avxvnni")]
+            // With any feature of the level left out, its operations would not be inlined.
+            #[target_feature(enable = "avx2,bmi1,bmi2,cmpxchg16b,f16c,fma,fxsr,lzcnt,movbe,popcnt,xsave,avxvnni")]
             fn with_avx_vnni(engine: &Engine, simd: fearless_simd::Avx2, bytes: dot::FourBytes, sweep: Sweep) {
                 engine.run_with::<_, 3>(simd, bytes, sweep);
             }
@@ -81,7 +82,7 @@ impl Engine {
                     #[inline(always)]
                     || self.run_with::<_, 4>(simd, bytes, sweep),
                 ),
-                // SAFETY: the level proves AVX2 and FMA, and `bytes` AVX-VNNI.
+                // SAFETY: `bytes` proves AVX-VNNI, and the level the rest.
                 Level::Avx2(simd) => unsafe { with_avx_vnni(self, simd, bytes, sweep) },
                 _ => unreachable!("only these levels come with a byte dot product"),
             };
@@ -177,7 +178,8 @@ fn tile<S: Simd, const VECTORS: usize>(
     add: impl Add<S>,
 ) -> [[S::i32s; VECTORS]; TILE_ROWS] {
     let (words, lanes) = (rows.len() / TILE_ROWS, S::i32s::LEN);
-    let [a, b, c, d] = [0, 1, 2, 3].map(|row| &rows[row * words..][..words]);
+    let (early, late) = rows.split_at(2 * words);
+    let ((a, b), (c, d)) = (early.split_at(words), late.split_at(words));
     let mut sums = [[S::i32s::splat(simd, 0); VECTORS]; TILE_ROWS];
     for ((((queries, &a), &b), &c), &d) in panel.chunks_exact(VECTORS * lanes).zip(a).zip(b).zip(c).zip(d) {
         for (sums, word) in sums.iter_mut().zip([a, b, c, d]) {

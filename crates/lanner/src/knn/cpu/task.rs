@@ -7,16 +7,16 @@ use fearless_simd::prelude::*;
 use super::Plan;
 use super::codes::{CodedQuery, Coder, Spread};
 use super::direct::{self, cost};
+use super::gated::Gated;
 use super::sweep::{MAX_PANEL, Output, Sweep, TILE_ROWS};
 use crate::array::Rows;
+use crate::knn::cost::MISSING;
 use crate::knn::search::FEW_QUERIES;
 use crate::knn::shortlist::Shortlist;
 use crate::knn::{Metric, Neighbor};
 
 /// Train rows that the 8-bit tag of a key can tell apart.
 pub const MAX_BLOCK_ROWS: usize = 256;
-/// Rows between two looks at what has passed the gates.
-pub const GATED_ROWS: usize = 64;
 /// About how many pairs can be swept in the time it takes to measure one.
 const SWEPT_PER_MEASURED: usize = 16;
 
@@ -30,20 +30,22 @@ pub struct Task<'a> {
 }
 
 /// A query in a panel.
-struct Lane {
+pub struct Lane {
     /// Among the task's queries.
-    place: usize,
-    coded: CodedQuery,
+    pub place: usize,
+    pub coded: CodedQuery,
+    /// Its list's ceiling when last seen, and that in the units of the codes.
+    pub reach: (u32, f64),
 }
 
 /// Train rows, as they are compared and as codes.
-struct Block<'a> {
-    first_row: usize,
-    rows: Rows<'a>,
-    words: &'a [i32],
-    biases: &'a [i32],
-    spreads: &'a [Spread],
-    widest: Spread,
+pub struct Block<'a> {
+    pub first_row: usize,
+    pub rows: Rows<'a>,
+    pub words: &'a [i32],
+    pub biases: &'a [i32],
+    pub spreads: &'a [Spread],
+    pub widest: Spread,
 }
 
 impl Task<'_> {
@@ -58,21 +60,23 @@ impl Task<'_> {
 
         let (mut measured, mut swept) = (Vec::new(), Vec::new());
         for place in 0..self.queries.len() {
-            let allowed = self.mask(place, self.rows.clone()).map_or(self.rows.len(), count_allowed);
+            let allowed = match self.mask(place, self.rows.clone()) {
+                Some(mask) => count_allowed(mask),
+                None => self.rows.len(),
+            };
             if allowed * SWEPT_PER_MEASURED < self.rows.len() { &mut measured } else { &mut swept }.push(place);
         }
         if swept.len() <= FEW_QUERIES {
             measured.append(&mut swept);
         }
         let coder = if swept.is_empty() { None } else { Some(plan.coder()) };
-        let lanes = coder.map_or_else(
-            Vec::new,
-            #[inline(always)]
-            |coder| pack_panels(simd, coder, queries, &swept, panels, words),
-        );
+        let mut lanes = match coder {
+            Some(coder) => pack_panels(simd, coder, queries, &swept, panels, words),
+            None => Vec::new(),
+        };
 
         let (mut biases, mut spreads) = ([0; MAX_BLOCK_ROWS], [Spread::default(); MAX_BLOCK_ROWS]);
-        let mut values = [[0; MAX_PANEL]; GATED_ROWS];
+        let mut gated = Gated::default();
         for first_row in self.rows.clone().step_by(plan.block_rows) {
             let range = first_row..self.rows.end.min(first_row + plan.block_rows);
             let rows = direct::load(plan.train.range(range), plan.measure, plan.is_train_checked, row_buffer)?;
@@ -99,11 +103,12 @@ impl Task<'_> {
             }
             let block = Block { first_row, rows, words, biases: &biases, spreads: &spreads, widest };
             let panel_queries = coder.engine.panel_queries();
-            for (panel, lanes) in panels.chunks_exact(panel_queries * coder.words).zip(lanes.chunks(panel_queries)) {
+            for (panel, lanes) in panels.chunks_exact(panel_queries * coder.words).zip(lanes.chunks_mut(panel_queries))
+            {
                 if keeps_best_two {
                     self.offer_best_two(coder, panel, lanes, &block);
                 } else {
-                    self.offer_gated(simd, coder, (panel, lanes, queries), &block, &mut values);
+                    gated.offer(simd, self, coder, (panel, lanes, queries), &block);
                 }
             }
         }
@@ -118,13 +123,13 @@ impl Task<'_> {
     }
 
     #[inline(always)]
-    fn mask(&self, place: usize, rows: Range<usize>) -> Option<&[u8]> {
+    pub fn mask(&self, place: usize, rows: Range<usize>) -> Option<&[u8]> {
         self.plan.mask.map(|mask| &mask.row(self.queries.start + place)[rows])
     }
 
     /// Tells whether the row was of use.
     #[inline(always)]
-    fn offer(&mut self, place: usize, cost: u32, row: usize) -> bool {
+    pub fn offer(&mut self, place: usize, cost: u32, row: usize) -> bool {
         let is_near = cost < self.lists[place].ceiling;
         if is_near {
             self.lists[place].offer(Neighbor { cost, index: row as u32 }, self.plan.k);
@@ -136,12 +141,11 @@ impl Task<'_> {
     fn measure_block<S: Simd>(&mut self, simd: S, place: usize, query: &[u8], rows: Rows, first_row: usize) {
         for first in (0..rows.shape.height).step_by(64) {
             let count = 64.min(rows.shape.height - first);
-            let mask = self.mask(place, first_row + first..first_row + first + count);
-            for row in set_bits(mask.map_or(
-                u64::MAX >> (64 - count),
-                #[inline(always)]
-                |mask| allowed_bits(simd, mask),
-            )) {
+            let allowed = match self.mask(place, first_row + first..first_row + first + count) {
+                Some(mask) => allowed_bits(simd, mask),
+                None => u64::MAX >> (64 - count),
+            };
+            for row in set_bits(allowed) {
                 self.offer(place, cost(simd, self.plan.measure, query, rows.row(first + row)), first_row + first + row);
             }
         }
@@ -156,50 +160,6 @@ impl Task<'_> {
                 let (cost, row) = (lane.coded.term - i64::from(key >> 8), 255 - (key & 255) as usize);
                 if key == i32::MIN || !self.offer(lane.place, cost as u32, block.first_row + row) {
                     break;
-                }
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn offer_gated<S: Simd>(
-        &mut self,
-        simd: S,
-        coder: &Coder,
-        (panel, lanes, queries): (&[i32], &[Lane], Rows),
-        block: &Block,
-        values: &mut [[i32; MAX_PANEL]; GATED_ROWS],
-    ) {
-        let (measure, mut reaches, mut gates) = (self.plan.measure, [0.0; MAX_PANEL], [i32::MIN; MAX_PANEL]);
-        for ((lane, reach), gate) in lanes.iter().zip(&mut reaches).zip(&mut gates) {
-            *reach = coder.reach(self.lists[lane.place].ceiling);
-            *gate = coder.gate(*reach, &lane.coded, block.widest);
-        }
-        for (index, rows) in block.words.chunks(GATED_ROWS * coder.words).enumerate() {
-            let (first, mut passes) = (index * GATED_ROWS, [0; GATED_ROWS]);
-            let output = Output::Gated { gates: &gates, values, passes: &mut passes };
-            coder.engine.run(Sweep { panel, rows, biases: &block.biases[first..], output });
-            for ((row, passes), values) in (first..block.rows.shape.height).zip(passes).zip(&*values) {
-                for index in set_bits(passes) {
-                    let (lane, train_row) = (&lanes[index], block.first_row + row);
-                    // Gates may have fallen since, and this row's own spread gives a lower one.
-                    if values[index] >= gates[index]
-                        || (measure.in_floats
-                            && values[index] >= coder.gate(reaches[index], &lane.coded, block.spreads[row]))
-                        || self.mask(lane.place, train_row..train_row + 1) == Some(&[0])
-                    {
-                        continue;
-                    }
-                    let cost = match measure.in_floats {
-                        true => cost(simd, measure, queries.row(lane.place), block.rows.row(row)),
-                        false => (lane.coded.term + i64::from(values[index])) as u32,
-                    };
-                    let ceiling = self.lists[lane.place].ceiling;
-                    self.measured[usize::from(self.offer(lane.place, cost, train_row))] += 1;
-                    if self.lists[lane.place].ceiling < ceiling {
-                        reaches[index] = coder.reach(self.lists[lane.place].ceiling);
-                        gates[index] = coder.gate(reaches[index], &lane.coded, block.widest);
-                    }
                 }
             }
         }
@@ -222,9 +182,10 @@ fn pack_panels<S: Simd>(
 ) -> Vec<Lane> {
     let (panel_queries, words, mut lanes) =
         (coder.engine.panel_queries(), &mut words[..coder.words], Vec::with_capacity(places.len()));
+    let reach = (MISSING, coder.reach(MISSING));
     for (panel, places) in panels.chunks_exact_mut(panel_queries * coder.words).zip(places.chunks(panel_queries)) {
         for (lane, &place) in places.iter().enumerate() {
-            lanes.push(Lane { place, coded: coder.code_query(simd, queries.row(place), words) });
+            lanes.push(Lane { place, coded: coder.code_query(simd, queries.row(place), words), reach });
             panel.chunks_exact_mut(panel_queries).zip(&*words).for_each(|(column, &word)| column[lane] = word);
         }
     }
@@ -232,7 +193,7 @@ fn pack_panels<S: Simd>(
 }
 
 #[inline(always)]
-fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
+pub fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let place = (bits != 0).then_some(bits.trailing_zeros() as usize);
         bits &= bits.wrapping_sub(1);

@@ -51,7 +51,9 @@ fn kth_bound(minima: &[u32], start: usize, groups: usize, k: usize) -> u32 {
     let thread = UNIT_POS as usize;
     let rounds = k.div_ceil(PICK_THREADS * 5 / 8);
     let stride = rounds * PICK_THREADS;
-    bound[0].store(0u32);
+    if thread == 0 {
+        bound[0].store(0u32);
+    }
     for round in 0..rounds {
         let mut least = MISSING.runtime();
         for first in range_stepped(round * PICK_THREADS + thread, groups, LOADS * stride) {
@@ -221,7 +223,9 @@ pub fn pick(
             let gate = loosen(ceiling, norm, block.formula, &args.slack);
             let last_safe = cursor;
             sync_cube();
-            gathered[0].store(count as u32);
+            if thread == 0 {
+                gathered[0].store(count as u32);
+            }
             while cursor < groups && budget > 0 && count <= full {
                 let first = cursor;
                 mark_groups(&*minima, start, first, groups, gate, &marks);

@@ -8,7 +8,9 @@ use crate::knn::gpu::registry::{CUBE_WORDS, ConvertArgs, GROUP_ROWS, MaskArgs, S
 #[cube]
 pub fn survey(cube: u32, floats: &[u32], status: &mut [Atomic<u32>], args: &SurveyArgs) {
     let highest = Shared::<[Atomic<u32>]>::new_slice(2usize);
-    highest[UNIT_POS as usize % 2].store(0u32);
+    if UNIT_POS < 2 {
+        highest[UNIT_POS as usize].store(0u32);
+    }
     let mut peak = 0u32;
     let mut is_unnatural = false;
     #[unroll]
@@ -20,7 +22,9 @@ pub fn survey(cube: u32, floats: &[u32], status: &mut [Atomic<u32>], args: &Surv
     }
     sync_cube();
     highest[0].fetch_max(peak);
-    highest[1].fetch_max(u32::cast_from(is_unnatural));
+    if is_unnatural && highest[1].load() == 0 {
+        highest[1].store(1u32);
+    }
     sync_cube();
     if UNIT_POS < 2 {
         status[UNIT_POS as usize].fetch_max(highest[UNIT_POS as usize].load());

@@ -6,7 +6,7 @@ use lanner_gpu::Target;
 use super::U4;
 use super::words::{add_integer_distance, row_cost};
 use crate::knn::cost::MISSING;
-use crate::knn::gpu::registry::{GROUP_ROWS, PANEL_PARTS, Pass, REFINE_QUERIES, THREADS};
+use crate::knn::gpu::registry::{BITS, BYTE_DOT, BYTE_L2, GROUP_ROWS, PANEL_PARTS, Pass, REFINE_QUERIES, THREADS};
 
 /// Staggers the rows of partial distances over the banks of shared memory.
 const PITCH: usize = THREADS + 1;
@@ -73,15 +73,18 @@ pub fn refine(
     for rank in 0..2usize {
         let group = select(rank == 0, groups.extract(1usize), groups.extract(3usize));
         let first_row = select(group == MISSING, pass.train_rows, group * GROUP_ROWS as u32);
-        let mut members = Array::<U4>::new(GROUP_ROWS);
+        // With the choice of formula outside, the loads of all members overlap.
         #[unroll]
-        for member in 0..GROUP_ROWS {
-            members[member] = train[min(first_row + member as u32, pass.train_rows - 1) as usize * parts + own_part];
-        }
-        #[unroll]
-        for member in 0..GROUP_ROWS {
-            let distance = add_integer_distance(0u32, query_bytes, members[member], pass.formula, target);
-            distances[member * PITCH + thread] = select(part < parts, distance, 0u32);
+        for choice in 0..3usize {
+            let formula = comptime![[BYTE_L2, BYTE_DOT, BITS][choice]];
+            if pass.formula == formula {
+                #[unroll]
+                for member in 0..GROUP_ROWS {
+                    let bytes = train[min(first_row + member as u32, pass.train_rows - 1) as usize * parts + own_part];
+                    let distance = add_integer_distance(0u32, query_bytes, bytes, formula, target);
+                    distances[member * PITCH + thread] = select(part < parts, distance, 0u32);
+                }
+            }
         }
         sync_cube();
         #[unroll]
