@@ -39,5 +39,5 @@ def rows_for(inputs: Path, name: str) -> list[list[str]]:
         require(np.array_equal(indices[sample], expected), f"{title}: the neighbours are not a direct search's")
         stopped = stopping_ms(query, train, k, device, min(seconds / 3, 0.2))
         figures = 1e3 * seconds, stats.peak_bytes / 1e6, stats.longest_launch_ms, stopped
-        table.append([title, name, *(f"{figure:.0f}" for figure in figures)])
+        table.append([title, name, *(f"{figure:.0f}" if figure >= 10 else f"{figure:.1f}" for figure in figures)])
     return table

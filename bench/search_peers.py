@@ -29,15 +29,19 @@ def torch_scores(query: Rows, train: Rows, metric: str) -> tuple[list[Any], Call
     dtype = torch.float32 if query.dtype.kind == "f" or metric == "l1" else torch.float16
     queries, rows = (torch.from_numpy(array).cuda().to(dtype) for array in (query, train))
     rows = torch.nn.functional.pad(rows, (0, 0, 0, -len(rows) % 64))
-    bias = rows.float().square().sum(1) * (-0.5 if metric == "l2" else 0)
-    bias[len(train) :] = -torch.inf
+    norms = rows.double().square().sum(1) * (metric == "l2")
+    norms[len(train) :] = 2**24 - 1
+    if metric != "l1":
+        # Further columns put the norms into the product: as they are in f32, and as three digits in f16.
+        digits = [norms] if dtype == torch.float32 else [norms // 256**place % 256 for place in range(3)]
+        weights = queries.new_tensor([-0.5 * 256**place for place in range(len(digits))]).expand(len(queries), -1)
+        sides = torch.hstack([queries, weights]), torch.hstack([rows, torch.stack(digits, 1).to(dtype)])
+        queries, rows = (torch.nn.functional.pad(side, (0, -side.shape[1] % 8)) for side in sides)
 
     def scores(chunk: Any) -> Any:
         if metric == "l1":
-            return bias - torch.cdist(chunk, rows, 1)
-        if dtype == torch.float32:
-            return torch.addmm(bias, chunk, rows.T)
-        return torch.mm(chunk, rows.T, out_dtype=torch.float32).add_(bias)
+            return -norms.float() - torch.cdist(chunk, rows, 1)
+        return chunk @ rows.T if dtype == torch.float32 else torch.mm(chunk, rows.T, out_dtype=torch.float32)
 
     return list(queries.split(max(1, 2**29 // len(rows)))), scores
 
@@ -103,7 +107,9 @@ def radius_peers(query: Rows, train: Rows, radius: float) -> Peers:
         def search() -> None:
             for chunk in chunks:
                 scores = scores_of(chunk)
-                inside = (scores >= 0.5 * (chunk.float().square().sum(1, keepdim=True) - radius**2)).nonzero()
+                inside = (
+                    scores >= 0.5 * (chunk[:, : query.shape[1]].float().square().sum(1, keepdim=True) - radius**2)
+                ).nonzero()
                 inside.cpu(), scores[inside[:, 0], inside[:, 1]].cpu()
 
         return search

@@ -34,10 +34,13 @@ pub trait Backend: Send + Sync {
     fn open_stream(&self) -> Result<Box<dyn Stream>>;
 }
 
+/// `fill(offset, chunk)` writes an upload's bytes from `offset` into staging memory.
+pub type Fill<'a> = dyn Fn(usize, &mut [u8]) + Sync + 'a;
+
 /// An ordered queue of work, used by one call at a time.
 pub trait Stream: Send {
-    /// Queues a copy to the device. `fill(offset, chunk)` writes the bytes from `offset` into staging memory.
-    fn upload(&mut self, target: &Buffer, fill: &mut dyn FnMut(usize, &mut [u8])) -> Result<()>;
+    /// Queues a copy to the device.
+    fn upload(&mut self, target: &Buffer, fill: &Fill) -> Result<()>;
     /// Queues launches.
     fn submit(&mut self, launches: &[Launch]) -> Result<()>;
     /// Waits for all queued work, and copies the start of each buffer into its slice.

@@ -86,11 +86,18 @@ pub struct Gpu {
 }
 
 impl Gpu {
-    /// Opens device `index` of an API. `newest` holds it to the kernels of an older target.
-    pub fn open(api: Api, index: usize, memory_limit: Option<usize>, newest: Option<Target>) -> Result<Arc<Self>> {
+    /// Opens device `index` of an API. `newest` holds it to the kernels of an older target, and an upload may use
+    /// `threads` threads.
+    pub fn open(
+        api: Api,
+        index: usize,
+        memory_limit: Option<usize>,
+        threads: usize,
+        newest: Option<Target>,
+    ) -> Result<Arc<Self>> {
         check_not_forked()?;
         let (mut adapter, backend): (Adapter, Arc<dyn Backend>) = match api {
-            Api::Cuda => cuda::open(index)?,
+            Api::Cuda => cuda::open(index, threads)?,
             Api::Wgpu => portable::open(index)?,
         };
         if let Some(target) = newest {

@@ -107,7 +107,12 @@ impl<'a> Job<'a> {
     }
 
     /// Fills a buffer with rows that start `pitch` bytes apart. Short rows are padded with zeros.
-    pub fn upload_rows<'r>(&mut self, target: &Buffer, pitch: usize, row: impl Fn(usize) -> &'r [u8]) -> Result<()> {
+    pub fn upload_rows<'r>(
+        &mut self,
+        target: &Buffer,
+        pitch: usize,
+        row: impl Fn(usize) -> &'r [u8] + Sync,
+    ) -> Result<()> {
         self.upload_with(target, |mut offset, mut chunk| {
             while !chunk.is_empty() {
                 let start = offset % pitch;
@@ -122,14 +127,14 @@ impl<'a> Job<'a> {
         })
     }
 
-    fn upload_with(&mut self, target: &Buffer, mut fill: impl FnMut(usize, &mut [u8])) -> Result<()> {
+    fn upload_with(&mut self, target: &Buffer, fill: impl Fn(usize, &mut [u8]) + Sync) -> Result<()> {
         assert!(self.gpu.owns(target));
         if self.recorded.iter().flat_map(|(launch, _)| &launch.buffers).any(|buffer| buffer.overlaps(target)) {
             self.finish()?;
         }
         self.in_flight.push(target.clone());
         self.gpu.stats.lock().uploaded_bytes += target.bytes() as u64;
-        self.stream().upload(target, &mut fill)
+        self.stream().upload(target, &fill)
     }
 
     /// Records setting every 32-bit word of a buffer.
@@ -249,6 +254,11 @@ impl<'a> Job<'a> {
     /// The most operations that a cube should have, since a launch can be sliced only between cubes.
     pub fn longest_cube(&self) -> usize {
         (BRIEF_SECONDS / self.speed().one_cube) as usize
+    }
+
+    /// Operations that a launch can have and still be one slice, however unevenly its cubes share them.
+    pub fn longest_launch(&self) -> usize {
+        (0.5 * SLICE_SECONDS / self.speed().whole_device) as usize
     }
 
     /// Zero while the probe itself runs, which makes its launches brief.

@@ -1,6 +1,7 @@
 //! The CUDA back end: the driver API, loaded at run time, running embedded PTX.
 
 mod context;
+mod copiers;
 mod graph;
 mod stream;
 
@@ -63,7 +64,7 @@ fn attribute(device: sys::CUdevice, attribute: Attribute) -> Result<i32> {
     Ok(unsafe { result::device::get_attribute(device, attribute)? })
 }
 
-pub fn open(index: usize) -> Result<(Adapter, Arc<dyn Backend>)> {
+pub fn open(index: usize, threads: usize) -> Result<(Adapter, Arc<dyn Backend>)> {
     let adapters = adapters()?;
     let missing = || Error::Unavailable(format!("the NVIDIA driver lists {} devices", adapters.len()));
     let adapter = adapters.get(index).ok_or_else(missing)?.clone();
@@ -76,12 +77,13 @@ pub fn open(index: usize) -> Result<(Adapter, Arc<dyn Backend>)> {
         cubes: i32::MAX as u32,
         processors: attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as u32,
     };
-    Ok((adapter, Arc::new(Cuda { context, limits })))
+    Ok((adapter, Arc::new(Cuda { context, limits, copiers: copiers::Copiers::new(threads).into() })))
 }
 
 struct Cuda {
     context: Arc<Context>,
     limits: Limits,
+    copiers: Arc<copiers::Copiers>,
 }
 
 type Memory = Owned<sys::CUdeviceptr>;
@@ -129,6 +131,6 @@ impl Backend for Cuda {
     }
 
     fn open_stream(&self) -> Result<Box<dyn Stream>> {
-        Ok(Box::new(stream::CudaStream::open(&self.context)?))
+        Ok(Box::new(stream::CudaStream::open(&self.context, self.copiers.clone())?))
     }
 }

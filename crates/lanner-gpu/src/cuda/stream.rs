@@ -1,17 +1,21 @@
 use std::ffi::c_void;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use cudarc::driver::{DriverError, result, sys};
 
 use super::Memory;
 use super::context::{Context, Owned};
+use super::copiers::{Copiers, MAX_COPIERS};
 use super::graph::{Call, Graphs};
-use crate::backend::{Launch, Piece, Stream, downcast, staging_loads};
+use crate::backend::{Fill, Launch, Piece, Stream, downcast, staging_loads};
 use crate::{Buffer, Result};
 
 /// Copies pass through a ring of pinned slots, so that the CPU fills or drains one while the card works on another.
-const SLOTS: usize = 8;
+const SLOTS: usize = 2 * MAX_COPIERS;
 const SLOT_BYTES: usize = 256 << 10;
+/// Less does not repay waking a thread.
+const BYTES_PER_COPIER: usize = 1500 << 10;
 
 type Driver<T> = std::result::Result<T, DriverError>;
 
@@ -23,6 +27,7 @@ pub struct CudaStream {
     slot_free: Vec<Owned<sys::CUevent>>,
     next_slot: usize,
     graphs: Graphs,
+    copiers: Arc<Copiers>,
 }
 
 pub fn address(buffer: &Buffer) -> sys::CUdeviceptr {
@@ -30,7 +35,7 @@ pub fn address(buffer: &Buffer) -> sys::CUdeviceptr {
 }
 
 impl CudaStream {
-    pub fn open(context: &Arc<Context>) -> Result<Self> {
+    pub fn open(context: &Arc<Context>, copiers: Arc<Copiers>) -> Result<Self> {
         context.run(|| {
             let stream = result::stream::create(result::stream::StreamKind::NonBlocking)?;
             let stream = Owned::new(context, stream, sys::cuStreamDestroy_v2);
@@ -45,7 +50,15 @@ impl CudaStream {
                 Ok(Owned::new(context, event, sys::cuEventDestroy_v2))
             };
             let slot_free = (0..SLOTS).map(event).collect::<Driver<_>>()?;
-            Ok(Self { context: context.clone(), stream, staging, slot_free, next_slot: 0, graphs: Graphs::default() })
+            Ok(Self {
+                context: context.clone(),
+                stream,
+                staging,
+                slot_free,
+                next_slot: 0,
+                graphs: Graphs::default(),
+                copiers,
+            })
         })
     }
 
@@ -53,13 +66,11 @@ impl CudaStream {
         self.staging.raw.cast::<u8>().wrapping_add(slot % SLOTS * SLOT_BYTES)
     }
 
-    /// Waits until the card is done with a slot, and lends it to the CPU.
-    fn wait_for_slot(&mut self, slot: usize) -> Driver<&mut [u8]> {
-        // SAFETY: after the event no copy touches the slot, and none is queued while `self` is borrowed.
-        unsafe {
-            result::event::synchronize(self.slot_free[slot % SLOTS].raw)?;
-            Ok(std::slice::from_raw_parts_mut(self.slot_memory(slot), SLOT_BYTES))
-        }
+    /// Waits until the card is done with a slot, which is then the CPU's until another copy is queued.
+    fn wait_for_slot(&self, slot: usize) -> Driver<*mut [u8]> {
+        // SAFETY: the event is alive.
+        unsafe { result::event::synchronize(self.slot_free[slot % SLOTS].raw)? };
+        Ok(std::ptr::slice_from_raw_parts_mut(self.slot_memory(slot), SLOT_BYTES))
     }
 
     fn mark_slot_busy(&self, slot: usize) -> Driver<()> {
@@ -79,19 +90,33 @@ impl CudaStream {
 }
 
 impl Stream for CudaStream {
-    fn upload(&mut self, target: &Buffer, fill: &mut dyn FnMut(usize, &mut [u8])) -> Result<()> {
-        self.context.clone().run(|| {
-            for offset in (0..target.bytes()).step_by(SLOT_BYTES) {
-                let (slot, stream) = (self.next_slot, self.stream.raw);
-                self.next_slot = (slot + 1) % SLOTS;
-                let chunk = &mut self.wait_for_slot(slot)?[..SLOT_BYTES.min(target.bytes() - offset)];
-                fill(offset, chunk);
-                // SAFETY: the chunk fits the buffer, and its slot is left alone until the event recorded next.
-                unsafe { result::memcpy_htod_async(address(target) + offset as u64, chunk, stream)? };
-                self.mark_slot_busy(slot)?;
-            }
-            Ok(())
-        })
+    fn upload(&mut self, target: &Buffer, fill: &Fill) -> Result<()> {
+        let next = AtomicUsize::new(0);
+        let count = (target.bytes() / BYTES_PER_COPIER).clamp(1, self.copiers.most());
+        // Each copier has its own slots, and takes the next chunk that no other has.
+        let copy = |first_slot: usize| {
+            self.context.run(|| {
+                for slot in
+                    (0..SLOTS).map(|slot| (self.next_slot + slot) % SLOTS).skip(first_slot).step_by(count).cycle()
+                {
+                    let offset = next.fetch_add(SLOT_BYTES, Relaxed);
+                    let Some(left) = target.bytes().checked_sub(offset).filter(|&left| left > 0) else { break };
+                    // SAFETY: only this copier uses the slot. The chunk fits the buffer, and is left alone until the
+                    // event recorded next.
+                    unsafe {
+                        let staging = &mut *self.wait_for_slot(slot)?;
+                        let chunk = &mut staging[..SLOT_BYTES.min(left)];
+                        fill(offset, chunk);
+                        result::memcpy_htod_async(address(target) + offset as u64, chunk, self.stream.raw)?;
+                    }
+                    self.mark_slot_busy(slot)?;
+                }
+                Ok(())
+            })
+        };
+        self.copiers.run(count, copy)?;
+        self.next_slot = (self.next_slot + target.bytes().div_ceil(SLOT_BYTES)) % SLOTS;
+        Ok(())
     }
 
     fn submit(&mut self, launches: &[Launch]) -> Result<()> {
@@ -105,12 +130,13 @@ impl Stream for CudaStream {
 
     fn finish(&mut self, reads: &mut [(&Buffer, &mut [u8])]) -> Result<()> {
         let loads = staging_loads(reads, SLOT_BYTES);
-        self.context.clone().run(|| {
+        self.context.run(|| {
             for (slot, load) in loads.iter().enumerate().take(SLOTS) {
                 self.queue_download(slot, load, reads)?;
             }
             for (slot, load) in loads.iter().enumerate() {
-                let staged = self.wait_for_slot(slot)?;
+                // SAFETY: the slot's next copy is queued only after this use.
+                let staged = unsafe { &*self.wait_for_slot(slot)? };
                 for piece in load {
                     reads[piece.read].1[piece.offset..][..piece.bytes]
                         .copy_from_slice(&staged[piece.staged_at..][..piece.bytes]);

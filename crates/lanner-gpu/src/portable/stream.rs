@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use wgpu::BufferUsages as Usage;
 
 use super::{Pipeline, Portable};
-use crate::backend::{Launch, Stream, downcast, staging_loads};
+use crate::backend::{Fill, Launch, Stream, downcast, staging_loads};
 use crate::{ALIGNMENT, Buffer, Error, Result};
 
 const STAGING_BYTES: usize = 4 << 20;
@@ -56,7 +56,7 @@ impl PortableStream {
 }
 
 impl Stream for PortableStream {
-    fn upload(&mut self, target: &Buffer, fill: &mut dyn FnMut(usize, &mut [u8])) -> Result<()> {
+    fn upload(&mut self, target: &Buffer, fill: &Fill) -> Result<()> {
         let mut chunk = vec![0; target.bytes().min(STAGING_BYTES).next_multiple_of(4)];
         for offset in (0..target.bytes()).step_by(STAGING_BYTES) {
             // Queue writes precede the next submission, and hold their staging memory until it ends.

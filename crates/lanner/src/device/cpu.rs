@@ -59,7 +59,7 @@ impl Cpu {
         };
         Self {
             instructions,
-            threads: options.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from)),
+            threads: options.thread_count(),
             helpers: Mutex::default(),
             wanted_helpers: AtomicUsize::new(0),
             pool: Pool::new(Box::new(allocate), options.memory_limit.unwrap_or_else(default_memory_limit), usize::MAX),

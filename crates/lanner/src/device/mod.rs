@@ -29,6 +29,12 @@ pub struct DeviceOptions {
     pub threads: Option<usize>,
 }
 
+impl DeviceOptions {
+    fn thread_count(&self) -> usize {
+        self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
+    }
+}
+
 /// Reads a size such as `"256MB"` or `"1.5 GiB"`. MB is 10^6 bytes and MiB 2^20.
 pub fn parse_bytes(text: &str) -> Result<usize> {
     let bytes = parse_size::parse_size(text.trim()).ok().and_then(|bytes| usize::try_from(bytes).ok());

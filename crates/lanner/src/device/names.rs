@@ -78,7 +78,8 @@ pub fn open(given: &str, options: &DeviceOptions) -> Result<(String, Engine)> {
     let index: usize = index.parse().map_err(|_| unknown())?;
     let api = APIS.iter().find(|api| api.0 == prefix).ok_or_else(unknown)?.1;
     let target = variant.map(|name| CUDA_VARIANTS.iter().find(|known| known.0 == name).ok_or_else(no_variant));
-    let gpu = Gpu::open(api, index, options.memory_limit, target.transpose()?.map(|known| known.1));
+    let gpu =
+        Gpu::open(api, index, options.memory_limit, options.thread_count(), target.transpose()?.map(|known| known.1));
     let suffix = variant.map(|name| format!("/{name}")).unwrap_or_default();
     Ok((format!("{prefix}:{index}{suffix}"), Engine::Gpu(gpu.map_err(|error| unavailable(error.to_string()))?)))
 }

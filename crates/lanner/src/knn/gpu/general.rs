@@ -8,14 +8,14 @@ use lanner_gpu::{ALIGNMENT, Buffer, Job, Result, Work};
 
 use super::product::Product;
 use super::registry::{
-    Block, DIRECT_GROUPS, GATHERED, GROUP_ROWS, KNN_DIRECT, KNN_PACK_MASK, KNN_PICK, MaskArgs, PANEL_ROWS, PickArgs,
-    Slack, THREADS, formula_and_operation,
+    Block, DIRECT_GROUPS, GATHERED, GROUP_ROWS, HAS_MISFIT, KNN_DIRECT, KNN_PACK_MASK, KNN_PICK, MaskArgs, OFFERED,
+    PANEL_ROWS, PickArgs, STATUS_WORDS, Slack, THREADS, UNFINISHED, WRITTEN, formula_and_operation,
 };
 use super::side::Part;
 use super::tiling::{Batch, Tiling};
 use crate::ArrayView;
 use crate::knn::Neighbor;
-use crate::knn::search::{Attempt, FEW_QUERIES, check_result_fits};
+use crate::knn::search::{Attempt, FEW_QUERIES, Stop, check_result_fits};
 
 pub const DIRECT_QUERIES: usize = 2 * FEW_QUERIES;
 const MAX_CHUNK_ROWS: usize = 1 << 20;
@@ -68,11 +68,11 @@ pub fn search(job: &mut Job, batch: &Batch, mut wanted: Wanted) -> Attempt<Buffe
         let mask = usize::from(search.mask.is_some());
         let mask_staging = if is_mask_resident { 0 } else { (mask * block * chunk).next_multiple_of(4) };
         let [a, b, c, d, e] = product.as_ref().map_or([0; 5], |product| product.sizes(block, chunk));
-        [found, minima, mask * minima, mask_staging, 12, a, b, c, d, e]
+        [found, minima, mask * minima, mask_staging, 4 * STATUS_WORDS, a, b, c, d, e]
     };
     let most_rows = MAX_CHUNK_ROWS.min(job.longest_cube() / 2);
     let (tiling, [found, minima, allowed, mask_staging, status, codes @ ..]) =
-        Tiling::plan(job, batch, most_rows, most_queries, sizes)?;
+        Tiling::plan(job, batch, product.is_none(), most_rows, most_queries, sizes)?;
 
     let group_instructions = GROUP_ROWS * (parts * 80 + 400);
     let most_budget = (job.longest_cube() / group_instructions).clamp(1, MAX_BUDGET);
@@ -90,9 +90,10 @@ pub fn search(job: &mut Job, batch: &Batch, mut wanted: Wanted) -> Attempt<Buffe
         if let Some(mask) = search.mask {
             pack_mask(job, mask, [&queries.range, &chunk.range], &block, [&mask_staging, &allowed])?;
         }
+        job.fill(&status, 0)?;
         let slack = match &product {
             Some(product) => product.scan(job, &codes, (queries, chunk, is_new_chunk), &block, [&allowed, &minima])?,
-            None => scan_directly(job, [queries, chunk], &block, group_instructions, [&allowed, &minima])?,
+            None => scan_directly(job, [queries, chunk], &block, group_instructions, [&allowed, &minima, &status])?,
         };
 
         let results =
@@ -108,29 +109,37 @@ pub fn search(job: &mut Job, batch: &Batch, mut wanted: Wanted) -> Attempt<Buffe
             budget: 0,
             resumes: 0,
         };
-        let mut budget = if k <= search.train.len() { 2 * k + 12 } else { 64 };
-        // The first launch nearly always finishes. Each further one gets half of the progress that is left.
-        let mut step = step;
+        let (count, mut step) = (queries.range.len(), step);
+        let first_budget = if k <= search.train.len() { 2 * k + 12 } else { 64 }.min(most_budget).min(groups);
+        let (mut budget, mut mean_budget) = (first_budget, first_budget);
         loop {
-            budget = budget.min(most_budget).min(groups);
             args.budget = budget as u32;
-            let work = Work::new(queries.range.len(), budget * group_instructions + 40 * groups + 30_000).at_most();
+            let work = Work::new(count, mean_budget * group_instructions + 40 * groups + 30_000).at_most();
             let buffers = [&queries.rows, &chunk.rows, &codes[2], &allowed, &minima, &status, &results];
-            job.fill(&status, 0)?;
             // SAFETY: the results have room for `kept` neighbours of each query or for `capacity` entries, the norms
             // are read only after a product, and the kernel clamps its row indices.
             unsafe { job.launch(&KNN_PICK, buffers, &args, work)? };
+            // The first launch nearly always finishes. Each one gets half of the progress that is left.
             let middle = step.start.midpoint(step.end);
             job.begin_step(step.start..middle);
-            let status = job.read_vec::<u32>(&status, 3)?;
+            let words = job.read_vec::<u32>(&status, STATUS_WORDS)?;
+            if words[HAS_MISFIT] != 0 {
+                return Err(Stop::Misfit);
+            }
             if let Some(lists) = &mut wanted.lists {
-                let count = if status[1] <= args.capacity { status[1] } else { status[2] };
-                append(&mut lists[queries.range.clone()], &job.read_vec(&found, count as usize)?, k, &mut listed)?;
+                let entries = words[if words[OFFERED] <= args.capacity { OFFERED } else { WRITTEN }] as usize;
+                append(&mut lists[queries.range.clone()], &job.read_vec(&found, entries)?, k, &mut listed)?;
             }
-            if status[0] == 0 {
-                return job.report(step.end);
+            let unfinished = words[UNFINISHED] as usize;
+            if unfinished == 0 {
+                return Ok(job.report(step.end)?);
             }
-            (args.resumes, budget, step.start) = (1, 4 * budget, middle);
+            // A few stragglers share what one launch may do. Many take slices, which must assume the worst of each.
+            let share = job.longest_launch() / (unfinished * group_instructions);
+            budget = share.max(first_budget).min(most_budget).min(groups);
+            mean_budget = if share >= budget { (budget * unfinished).div_ceil(count) } else { budget };
+            (args.resumes, step.start) = (1, middle);
+            job.fill(&status, 0)?;
         }
     })?;
     Ok(found)
@@ -141,12 +150,12 @@ fn scan_directly(
     [queries, chunk]: [&Part; 2],
     block: &Block,
     group_instructions: usize,
-    [allowed, minima]: [&Buffer; 2],
+    [allowed, minima, status]: [&Buffer; 3],
 ) -> Result<Slack> {
     let cubes = queries.range.len() * chunk.range.len().div_ceil(DIRECT_GROUPS * GROUP_ROWS);
     let work = Work::new(cubes, DIRECT_GROUPS * group_instructions);
     // SAFETY: the kernel clamps its row indices, and writes only the minima of groups that have rows.
-    unsafe { job.launch(&KNN_DIRECT, [&queries.rows, &chunk.rows, allowed, minima], block, work)? };
+    unsafe { job.launch(&KNN_DIRECT, [&queries.rows, &chunk.rows, allowed, minima, status], block, work)? };
     Ok(Slack::zeroed())
 }
 

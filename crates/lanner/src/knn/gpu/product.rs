@@ -5,8 +5,8 @@ use lanner_gpu::{Buffer, Job, Result, Work};
 
 use super::registry::{
     Block, CentreArgs, EncodeArgs, FLOAT_L2, KNN_CENTRE, KNN_ENCODE, KNN_SCAN_BITS, KNN_SCAN_BYTES, KNN_SCAN_BYTES_L1,
-    KNN_SCAN_FLOATS, KNN_SCAN_FLOATS_L1, Operation, PANEL_PARTS, PANEL_ROWS, PANEL_VECTORS, PART_BYTES, SCAN_QUERIES,
-    ScanArgs, Slack, THREADS, formula_and_operation,
+    KNN_SCAN_FLOATS, KNN_SCAN_FLOATS_L1, KNN_SCAN_SHORT_BYTES, KNN_SCAN_SHORT_FLOATS, Operation, PANEL_PARTS,
+    PANEL_ROWS, PANEL_VECTORS, PART_BYTES, SCAN_QUERIES, ScanArgs, Slack, THREADS, formula_and_operation,
 };
 use super::side::Part;
 use crate::knn::Metric;
@@ -122,6 +122,8 @@ impl Product {
             base: if self.metric == Metric::Dot && !self.operation.is_float() { PRODUCT_BASE } else { 0 },
         };
         let kernel = match self.operation {
+            Operation::ByteProduct if self.slabs() == 1 => &KNN_SCAN_SHORT_BYTES,
+            Operation::FloatProduct if self.slabs() == 1 => &KNN_SCAN_SHORT_FLOATS,
             Operation::ByteProduct => &KNN_SCAN_BYTES,
             Operation::BitProduct => &KNN_SCAN_BITS,
             Operation::ByteDifference => &KNN_SCAN_BYTES_L1,

@@ -30,6 +30,16 @@ pub const DIRECT_GROUPS: usize = PICK_THREADS / GROUP_ROWS;
 /// Neighbours that a cube of [`KNN_PICK`] can hold.
 pub const GATHERED: usize = 2048;
 
+// The words of a block's status.
+/// Queries that need another launch.
+pub const UNFINISHED: usize = 0;
+/// Entries that cubes had for the host, and those written if that is more than fit.
+pub const OFFERED: usize = 1;
+pub const WRITTEN: usize = 2;
+/// Set if a direct scan read a float that cannot be compared.
+pub const HAS_MISFIT: usize = 3;
+pub const STATUS_WORDS: usize = 4;
+
 // Formulas: measures as kernels know them. Those of floats come last.
 pub const BYTE_L2: u32 = 0;
 pub const BYTE_L1: u32 = 1;
@@ -198,20 +208,23 @@ search_kernel!(KNN_SEARCH_BITS, BitProduct, 4);
 search_kernel!(KNN_SEARCH_256_BITS, BitProduct, 1);
 
 macro_rules! scan_kernel {
-    ($name:ident, $operation:ident, $targets:tt) => {
+    ($name:ident, $operation:ident, $held_slabs:expr, $targets:tt) => {
         lanner_gpu::kernels! {
             pub static $name = scan::scan(
                 queries, query_words, query_norms, train, train_norms, allowed, minima;
-                ScanArgs; Operation::$operation, target
+                ScanArgs; Operation::$operation, $held_slabs, target
             ), threads SCAN_THREADS as u32, for target in $targets;
         }
     };
 }
-scan_kernel!(KNN_SCAN_BYTES, ByteProduct, [Sm61, Sm80, Sm90a]);
-scan_kernel!(KNN_SCAN_BITS, BitProduct, [Sm80, Sm90a]);
-scan_kernel!(KNN_SCAN_FLOATS, FloatProduct, [Sm80, Sm90a]);
-scan_kernel!(KNN_SCAN_BYTES_L1, ByteDifference, [Sm80]);
-scan_kernel!(KNN_SCAN_FLOATS_L1, FloatDifference, [Sm80]);
+scan_kernel!(KNN_SCAN_BYTES, ByteProduct, 4, [Sm61, Sm80, Sm90a]);
+scan_kernel!(KNN_SCAN_BITS, BitProduct, 4, [Sm80, Sm90a]);
+scan_kernel!(KNN_SCAN_FLOATS, FloatProduct, 4, [Sm80, Sm90a]);
+// With one slab, more cubes fit a multiprocessor.
+scan_kernel!(KNN_SCAN_SHORT_BYTES, ByteProduct, 1, [Sm61, Sm80, Sm90a]);
+scan_kernel!(KNN_SCAN_SHORT_FLOATS, FloatProduct, 1, [Sm80, Sm90a]);
+scan_kernel!(KNN_SCAN_BYTES_L1, ByteDifference, 1, [Sm80]);
+scan_kernel!(KNN_SCAN_FLOATS_L1, FloatDifference, 1, [Sm80]);
 
 lanner_gpu::kernels! {
     pub static KNN_SURVEY = prepare::survey(floats, status; SurveyArgs), threads THREADS as u32;
@@ -223,7 +236,7 @@ lanner_gpu::kernels! {
     pub static KNN_CENTRE = encode::find_centre(rows, centre; CentreArgs), threads THREADS as u32;
     pub static KNN_ENCODE = encode::encode(rows, centre, codes, norms; EncodeArgs; target),
         threads THREADS as u32, for target in [Sm61, Sm80];
-    pub static KNN_DIRECT = direct::scan_directly(queries, train, allowed, minima; Block; target),
+    pub static KNN_DIRECT = direct::scan_directly(queries, train, allowed, minima, status; Block; target),
         threads PICK_THREADS as u32, for target in [Sm61];
     pub static KNN_PICK = pick::pick(queries, train, query_norms, allowed, minima, status, found; PickArgs; target),
         threads PICK_THREADS as u32, for target in [Sm61];

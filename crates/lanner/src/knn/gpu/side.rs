@@ -26,12 +26,16 @@ pub struct Part {
 }
 
 impl<'a> Side<'a> {
-    pub fn new(job: &Job, descriptors: &Descriptors<'a>, measure: Measure) -> Self {
+    /// If `is_direct`, the scan checks floats itself and needs no peak.
+    pub fn new(job: &Job, descriptors: &Descriptors<'a>, measure: Measure, is_direct: bool) -> Self {
         let source = descriptors.source(measure.in_floats);
         Self {
             source,
             resident: source.on(job.gpu()),
-            known_peak: descriptors.survey.map(|survey| survey.peak),
+            known_peak: descriptors
+                .survey
+                .map(|survey| survey.peak)
+                .or((is_direct && measure.in_floats).then_some(0.0)),
             measure,
         }
     }

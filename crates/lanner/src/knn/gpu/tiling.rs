@@ -34,12 +34,13 @@ impl<'a> Tiling<'a> {
     pub fn plan<const N: usize>(
         job: &mut Job,
         batch: &'a Batch<'a>,
+        is_direct: bool,
         most_rows: usize,
         most_queries: impl Fn(usize) -> usize,
         own_sizes: impl Fn(&Job, usize, usize) -> [usize; N],
     ) -> Result<(Self, [Buffer; N])> {
         let search = batch.search;
-        let [query, train] = [&search.query, &search.train].map(|side| Side::new(job, side, search.measure));
+        let [query, train] = [&search.query, &search.train].map(|side| Side::new(job, side, search.measure, is_direct));
         // Every part of the rows and of the results must start at an aligned byte.
         let alignments = [query.source_row_bytes(), train.source_row_bytes(), 8].map(usize::trailing_zeros);
         let granule = ALIGNMENT >> alignments.into_iter().fold(u32::MAX, u32::min);
@@ -71,7 +72,7 @@ impl<'a> Tiling<'a> {
     pub fn for_each(
         &self,
         job: &mut Job,
-        mut search: impl FnMut(&mut Job, &Part, &Part, bool, Range<f64>) -> Result<()>,
+        mut search: impl FnMut(&mut Job, &Part, &Part, bool, Range<f64>) -> Attempt<()>,
     ) -> Attempt<()> {
         let ([(query, query_buffers), (train, train_buffers)], batch) = (&self.sides, self.batch);
         let (rows, step) = (batch.search.train.len(), &batch.step);

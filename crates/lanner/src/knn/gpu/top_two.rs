@@ -62,7 +62,7 @@ pub fn search(job: &mut Job, batch: &Batch) -> Attempt<Buffer> {
         [batch.queries.len() * RESULT_BYTES, tiles * TILE_VECTORS * PART_BYTES, block * splits * PARTIAL_BYTES]
     };
     let most_rows = MAX_PART_ROWS.min(MAX_SPLITS * most_tiles * TILE_ROWS);
-    let (tiling, [nearest, packed, partial]) = Tiling::plan(job, batch, most_rows, |_| MAX_PART_ROWS, sizes)?;
+    let (tiling, [nearest, packed, partial]) = Tiling::plan(job, batch, false, most_rows, |_| MAX_PART_ROWS, sizes)?;
     let split_tiles = split_tiles(job, tiling.block, tiling.chunk, most_tiles);
 
     tiling.for_each(job, |job, block, chunk, is_new_chunk, step| {
@@ -89,7 +89,7 @@ pub fn search(job: &mut Job, batch: &Batch) -> Attempt<Buffer> {
             job.launch(&KNN_REFINE, [&block.rows, &chunk.rows, &partial, &results], &pass, refine)?;
         }
         job.begin_step(step);
-        job.finish()
+        Ok(job.finish()?)
     })?;
     Ok(nearest)
 }

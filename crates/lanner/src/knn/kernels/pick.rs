@@ -10,8 +10,12 @@ use lanner_gpu::Target;
 use super::U4;
 use super::direct::{allowed_cost, measure_groups};
 use crate::knn::cost::{MISSING, float_bits, float_cost};
-use crate::knn::gpu::registry::{FLOAT_DOT, GATHERED, GROUP_ROWS, PICK_THREADS, PickArgs, Slack};
+use crate::knn::gpu::registry::{
+    FLOAT_DOT, GATHERED, GROUP_ROWS, OFFERED, PICK_THREADS, PickArgs, Slack, UNFINISHED, WRITTEN,
+};
 
+/// Groups that are measured at once.
+const PICK_GROUPS: usize = 4;
 /// Minima that a thread loads at once.
 const LOADS: usize = 8;
 const MARK_WORDS: usize = LOADS * PICK_THREADS / 32;
@@ -134,8 +138,7 @@ fn sort(costs: &mut [u32], indices: &mut [u32], count: usize) {
     }
 }
 
-/// Appends (query, cost, index) for the host, if there is room. `status[1]` counts the entries asked for, and the
-/// first cube that is refused leaves the count of those written in `status[2]`.
+/// Appends (query, cost, index) for the host, if there is room.
 #[cube]
 fn hand_over(
     costs: &[u32],
@@ -148,9 +151,9 @@ fn hand_over(
 ) -> bool {
     let mut first = Shared::<[u32]>::new_slice(1usize);
     if UNIT_POS == 0 && count > 0 {
-        first[0] = status[1].fetch_add(count);
+        first[0] = status[OFFERED].fetch_add(count);
         if first[0] <= capacity && first[0] + count > capacity {
-            status[2].store(first[0]);
+            status[WRITTEN].store(first[0]);
         }
     }
     sync_cube();
@@ -166,7 +169,6 @@ fn hand_over(
     fits
 }
 
-/// Sets `status[0]` if the query needs another launch.
 #[cube]
 pub fn pick(
     cube: u32,
@@ -182,7 +184,7 @@ pub fn pick(
 ) {
     let mut costs = Shared::<[u32]>::new_slice(GATHERED);
     let mut indices = Shared::<[u32]>::new_slice(GATHERED);
-    let mut shares = Shared::<[u32]>::new_slice(PICK_THREADS);
+    let mut shares = Shared::<[u32]>::new_slice(PICK_GROUPS * PICK_THREADS);
     let marks = Shared::<[Atomic<u32>]>::new_slice(MARK_WORDS + 1);
     let gathered = Shared::<[Atomic<u32>]>::new_slice(1usize);
     let block = &args.block;
@@ -217,7 +219,7 @@ pub fn pick(
                 indices[rank] = found[2 * (query * kept + rank) + 1];
             }
         }
-        let full = select(kept == 0, GATHERED, min(2 * kept + 64, GATHERED)) - GROUP_ROWS;
+        let full = select(kept == 0, GATHERED, min(2 * kept + 128, GATHERED)) - PICK_GROUPS * GROUP_ROWS;
         let mut budget = args.budget;
         while cursor < groups && budget > 0 {
             let gate = loosen(ceiling, norm, block.formula, &args.slack);
@@ -233,27 +235,37 @@ pub fn pick(
                 let mut word = 0u32;
                 let mut bits = 0u32;
                 while (words | bits) != 0 && budget > 0 && count <= full {
-                    if bits == 0 {
-                        word = words.trailing_zeros();
-                        words &= words - 1;
-                        bits = marks[word as usize].load();
+                    // Slots that stay empty name a group past the end.
+                    let mut chosen = Array::<usize>::new(PICK_GROUPS);
+                    let mut row = 0usize;
+                    #[unroll]
+                    for slot in 0..PICK_GROUPS {
+                        chosen[slot] = groups;
+                        if (words | bits) != 0 && budget > 0 {
+                            if bits == 0 {
+                                word = words.trailing_zeros();
+                                words &= words - 1;
+                                bits = marks[word as usize].load();
+                            }
+                            chosen[slot] = first + (32 * word + bits.trailing_zeros()) as usize;
+                            bits &= bits - 1;
+                            budget -= 1;
+                            cursor = chosen[slot] + 1;
+                        }
+                        row = select(thread / GROUP_ROWS == slot, chosen[slot] * GROUP_ROWS + thread % GROUP_ROWS, row);
                     }
-                    let group = first + (32 * word + bits.trailing_zeros()) as usize;
-                    bits &= bits - 1;
-                    measure_groups(queries, train, query, group, 1usize, &mut shares, block, target);
+                    measure_groups(queries, train, query, &chosen, PICK_GROUPS, &mut shares, block, target);
                     sync_cube();
-                    if thread < GROUP_ROWS {
-                        let cost = allowed_cost(&shares, allowed, query, group, block);
+                    if thread < PICK_GROUPS * GROUP_ROWS {
+                        let cost = allowed_cost(&shares, allowed, query, row, block);
                         if cost < ceiling {
                             let slot = gathered[0].fetch_add(1u32) as usize;
                             costs[slot] = cost;
-                            indices[slot] = args.first_row + (group * GROUP_ROWS + thread) as u32;
+                            indices[slot] = args.first_row + row as u32;
                         }
                     }
                     sync_cube();
                     count = gathered[0].load() as usize;
-                    budget -= 1;
-                    cursor = group + 1;
                 }
                 if (words | bits) == 0 {
                     cursor = first + LOADS * PICK_THREADS;
@@ -284,7 +296,7 @@ pub fn pick(
             minima[note] = cursor as u32;
             minima[note + 1] = ceiling;
             if cursor < groups {
-                status[0].store(1u32);
+                status[UNFINISHED].fetch_add(1u32);
             }
         }
     }

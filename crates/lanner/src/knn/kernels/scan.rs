@@ -12,8 +12,6 @@ use crate::knn::gpu::registry::{
     GROUP_ROWS, Operation, PANEL_PARTS, PANEL_ROWS, PANEL_VECTORS, SCAN_QUERIES, SCAN_THREADS, ScanArgs,
 };
 
-/// Slabs of the queries that tensor cores keep in registers. Longer queries are loaded anew for each panel.
-const HELD_SLABS: usize = 4;
 /// Panels on their way through shared memory.
 const STAGES: usize = 4;
 
@@ -32,7 +30,8 @@ fn own_query(#[comptime] own: usize) -> usize {
     place / 2 * GROUP_ROWS + matrix_row * 2 + place % 2 + comptime![own / 2 * PANEL_ROWS]
 }
 
-/// `queries` and `query_words` are the same bytes.
+/// `queries` and `query_words` are the same bytes. Tensor cores keep `held_slabs` of the queries in registers, and
+/// load longer ones anew for each panel.
 #[cube]
 pub fn scan(
     cube: u32,
@@ -45,6 +44,7 @@ pub fn scan(
     minima: &mut [u32],
     args: &ScanArgs,
     #[comptime] operation: Operation,
+    #[comptime] held_slabs: usize,
     #[comptime] target: Target,
 ) {
     let query_cubes = args.queries.div_ceil(SCAN_QUERIES as u32);
@@ -65,7 +65,7 @@ pub fn scan(
         comptime![if uses_tensor_cores { STAGES * PANEL_VECTORS } else { 1 }],
         128usize,
     );
-    let mut fragments = Array::<U4>::new(2 * HELD_SLABS * STEPS);
+    let mut fragments = Array::<U4>::new(2 * held_slabs * STEPS);
     let last_stage = end_panel * slabs - 1;
     if uses_tensor_cores {
         tensor::declare_banks();
@@ -73,6 +73,7 @@ pub fn scan(
         for ahead in 0..STAGES - 1 {
             stage(train, &mut staged, first_panel * slabs + ahead, last_stage);
         }
+        tensor::wait_for_stage(STAGES - 2, target);
     }
 
     for panel in first_panel..end_panel {
@@ -83,19 +84,20 @@ pub fn scan(
         }
         let mut sums = Array::<u32>::new(OWN_QUERIES * GROUP_ROWS);
         if uses_tensor_cores {
-            for first_slab in range_stepped(0usize, slabs, HELD_SLABS) {
-                if slabs > HELD_SLABS || panel == first_panel {
-                    load_fragments(query_words, &starts, &mut fragments, first_slab, slabs);
+            for first_slab in range_stepped(0usize, slabs, held_slabs) {
+                if slabs > held_slabs || panel == first_panel {
+                    load_fragments(query_words, &starts, &mut fragments, first_slab, slabs, held_slabs);
                 }
                 #[unroll]
-                for held in 0..HELD_SLABS {
+                for held in 0..held_slabs {
                     let slab = first_slab + held;
                     if slab < slabs {
                         let current = panel * slabs + slab;
-                        tensor::wait_for_stage(STAGES - 2, target);
                         stage(train, &mut staged, current + STAGES - 1, last_stage);
                         let address = tensor::shared_address(&staged, current % STAGES * PANEL_VECTORS);
                         multiply_slab(&fragments, held, address, slab as u32, operation, target);
+                        // Its fence waits for loads and stores too, so it comes before those of the panel's end.
+                        tensor::wait_for_stage(STAGES - 2, target);
                     }
                 }
             }
@@ -125,16 +127,26 @@ pub fn scan(
             }
         }
 
+        let group = panel * LANES + UNIT_POS as usize % LANES;
+        let mut costs = Array::<u32>::new(OWN_QUERIES);
+        if args.has_mask == 0 {
+            #[unroll]
+            for own in 0..OWN_QUERIES {
+                costs[own] = least_cost(&sums, own, &norms, own_norms[own], 0xffffu32, args, operation);
+            }
+        } else {
+            #[unroll]
+            for own in 0..OWN_QUERIES {
+                let query = min(first_query + own_query(own), args.queries as usize - 1);
+                let members = allowed[query * args.pitch as usize + group];
+                costs[own] = least_cost(&sums, own, &norms, own_norms[own], members, args, operation);
+            }
+        }
         #[unroll]
         for own in 0..OWN_QUERIES {
             let query = first_query + own_query(own);
             if query < args.queries as usize {
-                let place = query * args.pitch as usize + panel * LANES + UNIT_POS as usize % LANES;
-                if args.has_mask == 0 {
-                    minima[place] = least_cost(&sums, own, &norms, own_norms[own], 0xffffu32, args, operation);
-                } else {
-                    minima[place] = least_cost(&sums, own, &norms, own_norms[own], allowed[place], args, operation);
-                }
+                minima[query * args.pitch as usize + group] = costs[own];
             }
         }
     }
@@ -156,9 +168,10 @@ fn load_fragments(
     fragments: &mut Array<U4>,
     first_slab: usize,
     slabs: usize,
+    #[comptime] held_slabs: usize,
 ) {
     #[unroll]
-    for held in 0..HELD_SLABS {
+    for held in 0..held_slabs {
         if first_slab + held < slabs {
             #[unroll]
             for index in 0..2 * STEPS {
