@@ -63,7 +63,7 @@ impl Measure {
     }
 
     /// What callers see of a cost.
-    #[inline]
+    #[inline(always)]
     pub fn distance(self, cost: u32) -> f32 {
         let value = if self.in_floats { f64::from(f32::from_bits(float_bits(cost))) } else { f64::from(cost) };
         (match self.metric {

@@ -12,7 +12,7 @@ use super::registry::{
     PANEL_ROWS, PickArgs, STATUS_WORDS, Slack, THREADS, UNFINISHED, WRITTEN, formula_and_operation,
 };
 use super::side::Part;
-use super::tiling::{Batch, Tiling};
+use super::tiling::{self, Batch, Tiling};
 use crate::ArrayView;
 use crate::knn::Neighbor;
 use crate::knn::search::{Attempt, FEW_QUERIES, Stop, check_result_fits};
@@ -22,8 +22,9 @@ const MAX_CHUNK_ROWS: usize = 1 << 20;
 const MAX_BLOCK_QUERIES: usize = 1 << 18;
 /// For a block's minima, and for its part of a mask that is on the host.
 const MAX_TABLE_BYTES: usize = 384 << 20;
-/// Entries that the host takes at a time.
+/// Entries that a launch may leave for the host, and those that it reads at a time, which stay in its cache.
 const MAX_HANDED_OVER: usize = 1 << 21;
+const WINDOW_ENTRIES: usize = 1 << 16;
 /// Some drivers end a shader's loops after 65,535 rounds in all.
 const MAX_BUDGET: usize = 2048;
 
@@ -76,7 +77,7 @@ pub fn search(job: &mut Job, batch: &Batch, mut wanted: Wanted) -> Attempt<Buffe
 
     let group_instructions = GROUP_ROWS * (parts * 80 + 400);
     let most_budget = (job.longest_cube() / group_instructions).clamp(1, MAX_BUDGET);
-    let mut listed = 0;
+    let (mut listed, mut window) = (0, Vec::new());
     tiling.for_each(job, |job, queries, chunk, is_new_chunk, step| {
         let groups = chunk.range.len().div_ceil(GROUP_ROWS);
         let block = Block {
@@ -128,7 +129,12 @@ pub fn search(job: &mut Job, batch: &Batch, mut wanted: Wanted) -> Attempt<Buffe
             }
             if let Some(lists) = &mut wanted.lists {
                 let entries = words[if words[OFFERED] <= args.capacity { OFFERED } else { WRITTEN }] as usize;
-                append(&mut lists[queries.range.clone()], &job.read_vec(&found, entries)?, k, &mut listed)?;
+                for range in tiling::parts(0..entries, WINDOW_ENTRIES) {
+                    window.resize(range.len(), Entry::zeroed());
+                    let source = found.slice(range.start * size_of::<Entry>()..found.bytes());
+                    job.read(&mut [(&source, bytemuck::cast_slice_mut(&mut window))])?;
+                    append(&mut lists[queries.range.clone()], &window, k, &mut listed)?;
+                }
             }
             let unfinished = words[UNFINISHED] as usize;
             if unfinished == 0 {

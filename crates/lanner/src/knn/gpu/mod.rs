@@ -72,7 +72,7 @@ pub fn lists(job: &mut Job, search: &Search, k: usize, ceiling: u32, step: Range
         let mut lists = vec![Vec::new(); batch.queries.len()];
         general::search(job, &batch, Wanted { k, ceiling, lists: Some(&mut lists) })?;
         let mut sorted = 0;
-        for list in &mut lists {
+        for list in lists.iter_mut().filter(|list| !list.is_sorted_by_key(Neighbor::rank)) {
             // It is a few sorted runs, which the stable sort only merges.
             list.sort_by_key(Neighbor::rank);
             sorted += list.len();

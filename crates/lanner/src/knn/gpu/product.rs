@@ -102,9 +102,8 @@ impl Product {
         encode(job, queries, 2 * query_cubes, query_unit, self.metric != Metric::L1, [query_codes, query_norms])?;
 
         // Enough cubes for several waves, each long enough to be worth loading its queries for.
-        let even_share = (query_cubes * panels).div_ceil(job.gpu().processors() * 16).max(4);
-        let splits = panels.div_ceil(even_share.min(job.longest_cube() / self.panel_instructions).max(1));
-        let split_panels = panels.div_ceil(splits);
+        let even_share = (query_cubes * panels).div_ceil(job.gpu().processors() * 16).next_multiple_of(4);
+        let split_panels = even_share.min(job.longest_cube() / self.panel_instructions).clamp(1, panels);
         let args = ScanArgs {
             queries: block.queries,
             panels: panels as u32,

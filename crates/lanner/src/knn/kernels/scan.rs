@@ -41,7 +41,7 @@ pub fn scan(
     train: &[U4],
     train_norms: &[U4],
     allowed: &[u32],
-    minima: &mut [u32],
+    minima: &mut [U4],
     args: &ScanArgs,
     #[comptime] operation: Operation,
     #[comptime] held_slabs: usize,
@@ -142,16 +142,51 @@ pub fn scan(
                 costs[own] = least_cost(&sums, own, &norms, own_norms[own], members, args, operation);
             }
         }
-        #[unroll]
-        for own in 0..OWN_QUERIES {
-            let query = first_query + own_query(own);
-            if query < args.queries as usize {
-                minima[query * args.pitch as usize + group] = costs[own];
-            }
-        }
+        store_minima(&costs, first_query, panel, (panel - first_panel) % LANES, panel + 1 == end_panel, minima, args);
     }
     if uses_tensor_cores {
         tensor::wait_for_stage(0usize, target);
+    }
+}
+
+/// Gathers the minima of four panels, of which this is number `slot`, and gives each lane one panel to write. Single
+/// words would be parts of a cache's sector, which take far longer to store than the product to compute.
+#[cube]
+fn store_minima(
+    costs: &Array<u32>,
+    first_query: usize,
+    panel: usize,
+    slot: usize,
+    is_last: bool,
+    minima: &mut [U4],
+    args: &ScanArgs,
+) {
+    // Staggers the queries over the banks of shared memory.
+    let pitch = comptime![LANES * LANES + LANES];
+    let mut gathered = Shared::<[u32]>::new_slice(comptime![SCAN_QUERIES * pitch]);
+    let lane = UNIT_POS as usize % LANES;
+    let start = UNIT_POS as usize / LANES * pitch;
+    #[unroll]
+    for own in 0..OWN_QUERIES {
+        gathered[start + slot * LANES + lane + comptime![own * SCAN_THREADS / LANES * pitch]] = costs[own];
+    }
+    if slot == LANES - 1 || is_last {
+        sync_cube();
+        #[unroll]
+        for own in 0..OWN_QUERIES {
+            let query = first_query + own_query(own);
+            if query < args.queries as usize && lane <= slot {
+                let mut groups = U4::empty();
+                #[unroll]
+                for group in 0..LANES {
+                    groups.insert(
+                        group,
+                        gathered[start + lane * LANES + comptime![own * SCAN_THREADS / LANES * pitch + group]],
+                    );
+                }
+                minima[query * (args.pitch as usize / LANES) + panel - slot + lane] = groups;
+            }
+        }
     }
 }
 
