@@ -83,14 +83,16 @@ def test_ctrl_c_stops_a_long_call(device):
 def test_a_forked_child_can_use_the_cpu_and_is_told_about_the_gpu(device):
     code = f"""
         rows = np.zeros((2000, 8), np.uint8)
-        lanner.knn(rows, rows, device="{device.name}")
+        device = lanner.Device("{device.name}")
+        lanner.knn(rows, rows, device=device)
         if os.fork() == 0:
             print(lanner.knn(rows, rows, device="cpu")[0].sum(), flush=True)
             try:
-                lanner.knn(rows, rows, device="{device.name}")
+                lanner.knn(rows, rows, device=device)
             except lanner.DeviceError as error:
                 print("spawn" in str(error), flush=True)
-            raise SystemExit
+            del device
+            os._exit(0)  # As multiprocessing does: some drivers' exit handlers hang in a child.
         print(os.wait()[1])
     """
     assert run_python(code) == ("2000\n0\n" if device.name == "cpu" else "2000\nTrue\n0\n")

@@ -2,6 +2,7 @@
 
 pub(crate) mod cpu;
 mod instructions;
+pub(crate) mod latch;
 mod names;
 
 use std::ops::ControlFlow;

@@ -65,16 +65,16 @@ impl Measure {
     /// What callers see of a cost.
     #[inline(always)]
     pub fn distance(self, cost: u32) -> f32 {
-        let value = if self.in_floats { f64::from(f32::from_bits(float_bits(cost))) } else { f64::from(cost) };
-        (match self.metric {
-            Metric::Dot if cost == MISSING => f64::NEG_INFINITY,
-            _ if cost == MISSING => f64::INFINITY,
+        let value = if self.in_floats { f32::from_bits(float_bits(cost)) } else { cost as f32 };
+        match self.metric {
+            Metric::Dot if cost == MISSING => f32::NEG_INFINITY,
+            _ if cost == MISSING => f32::INFINITY,
             Metric::Dot if self.in_floats => 0.0 - value,
-            Metric::Dot => f64::from(PRODUCT_BASE) - value,
+            Metric::Dot => PRODUCT_BASE.wrapping_sub(cost) as i32 as f32,
             Metric::L2 => value.sqrt(),
             Metric::Hamming2 => value / 2.0,
             Metric::L1 | Metric::Hamming => value,
-        }) as f32
+        }
     }
 
     /// The least cost whose [`distance`](Self::distance) is outside a radius.

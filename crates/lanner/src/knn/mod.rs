@@ -13,6 +13,7 @@ mod gpu;
 mod kernels;
 mod metric;
 mod results;
+mod runs;
 mod search;
 mod shortlist;
 mod train_set;

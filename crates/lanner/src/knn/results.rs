@@ -1,8 +1,10 @@
 //! What searches give.
 
 use super::Measure;
+use super::runs::Runs;
 use super::shortlist::Neighbor;
 use crate::Result;
+use crate::device::Job;
 use crate::stored::Stored;
 
 /// The result of [`knn`](super::knn): `k` neighbours for each query, nearest first.
@@ -68,14 +70,20 @@ pub struct NeighborLists {
 }
 
 impl NeighborLists {
-    pub(super) fn new(lists: Vec<Vec<Neighbor>>, measure: Measure) -> Self {
-        let total = lists.iter().map(Vec::len).sum();
-        let (mut offsets, mut indices, mut distances) = (vec![0], Vec::with_capacity(total), Vec::with_capacity(total));
-        for list in lists {
-            indices.extend(list.iter().map(|neighbor| neighbor.index as i32));
-            distances.extend(list.iter().map(|neighbor| measure.distance(neighbor.cost)));
-            offsets.push(indices.len());
-        }
-        Self { offsets, indices, distances }
+    pub(super) fn new(runs: Runs, queries: usize, measure: Measure, job: &mut Job) -> Result<Self> {
+        let (mut offsets, mut indices, mut distances) =
+            (Vec::new(), Vec::with_capacity(runs.len()), Vec::with_capacity(runs.len()));
+        runs.for_each(
+            usize::MAX,
+            || job.report(0.0),
+            |query, list| {
+                offsets.resize(query as usize + 1, indices.len());
+                indices.extend(list.iter().map(|neighbor| neighbor.index as i32));
+                distances.extend(list.iter().map(|neighbor| measure.distance(neighbor.cost)));
+            },
+        )?;
+        offsets.resize(queries + 1, indices.len());
+        job.report(1.0)?;
+        Ok(Self { offsets, indices, distances })
     }
 }

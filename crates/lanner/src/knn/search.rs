@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::cost::MISSING;
 use super::results::{NeighborLists, Neighbors};
+use super::runs::Runs;
 use super::shortlist::Neighbor;
 use super::{Descriptors, Measure, Metric, cpu, gpu};
 use crate::device::Job;
@@ -98,14 +99,16 @@ impl<'a> Search<'a> {
     }
 
     pub fn within(mut self, job: &mut Job, radius: f32) -> Result<NeighborLists> {
-        let lists = match job {
-            _ if self.is_empty() => vec![Vec::new(); self.query.len()],
-            Job::Cpu(job) => self.run(|search| cpu::within(job, search, search.measure.ceiling(radius)))?,
+        // The rest of the time goes to putting the lists in order.
+        const STEP: Range<f64> = 0.0..0.95;
+        let runs = match job {
+            _ if self.is_empty() => Runs::default(),
+            Job::Cpu(job) => self.run(|search| cpu::within(job, search, search.measure.ceiling(radius), STEP))?,
             Job::Gpu(job) => {
-                self.run(|search| gpu::lists(job, search, MISSING as usize, search.measure.ceiling(radius), 0.0..1.0))?
+                self.run(|search| gpu::runs(job, search, MISSING as usize, search.measure.ceiling(radius), STEP))?
             }
         };
-        Ok(NeighborLists::new(lists, self.measure))
+        NeighborLists::new(runs, self.query.len(), self.measure, job)
     }
 
     /// 16-byte parts in a row as it is compared.

@@ -57,11 +57,15 @@ impl Shortlist {
         self.ceiling = self.found.get(k - 1).map_or(self.ceiling, |last| last.cost.min(self.ceiling));
     }
 
-    pub fn sorted(&mut self, k: usize) -> &[Neighbor] {
+    pub fn sort(&mut self, k: usize) {
         if k > SHORT {
             self.found.sort_unstable_by_key(Neighbor::rank);
         }
-        &self.found[..k.min(self.found.len())]
+        self.found.truncate(k);
+    }
+
+    pub fn found(&self) -> &[Neighbor] {
+        &self.found
     }
 }
 

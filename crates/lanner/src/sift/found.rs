@@ -14,6 +14,13 @@ pub struct Found {
     pub descriptor: [u8; DESCRIPTOR_BYTES],
 }
 
+impl Found {
+    /// The order in one comparison.
+    pub fn rank(&self) -> u128 {
+        self.order.iter().fold(0, |rank, &part| rank << 32 | part as u128)
+    }
+}
+
 /// Whether the mask lets a point through.
 pub fn is_unmasked(mask: Option<&Rows>, x: f32, y: f32) -> bool {
     mask.is_none_or(|mask| mask.row::<u8>(nearest(y) as usize)[nearest(x) as usize] != 0)
@@ -24,8 +31,9 @@ pub fn collect(request: &Request, tiles: Vec<Vec<Found>>) -> Result<Features> {
     let mask = request.options.mask.map(|mask| mask.rows()).transpose()?;
     let unmasked =
         tiles.iter().flatten().filter(|found| is_unmasked(mask.as_ref(), found.keypoint.x, found.keypoint.y));
-    let mut all: Vec<&Found> = unmasked.collect();
-    all.sort_by_cached_key(|found| found.order);
+    let mut ranked: Vec<_> = unmasked.map(|found| (found.rank(), found)).collect();
+    ranked.sort_by_key(|entry| entry.0);
+    let all: Vec<&Found> = ranked.into_iter().map(|entry| entry.1).collect();
     let responses: Vec<f32> = all.iter().map(|found| found.keypoint.response).collect();
     let kept = strongest(&responses, request.options.max_features.unwrap_or(usize::MAX));
 

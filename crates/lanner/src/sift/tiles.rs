@@ -37,6 +37,11 @@ impl Tile {
         Self { core: halve(&self.core), window: halve(&self.window) }
     }
 
+    /// Whether this tile's core gives pixels to the window of a tile of the next octave.
+    pub fn feeds(&self, next: &Self) -> bool {
+        self.core.iter().zip(&next.window).all(|(own, theirs)| own.start / 2 < theirs.end && theirs.start < own.end / 2)
+    }
+
     /// The window's width and height.
     pub fn size(&self) -> [usize; 2] {
         [self.window[0].len(), self.window[1].len()]

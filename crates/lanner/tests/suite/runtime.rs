@@ -86,7 +86,9 @@ fn long_search(subject: &Subject) -> lanner::Array {
 fn progress_rises_to_one(subject: &Subject) {
     let (reports, rows) = (Arc::new(Mutex::new(Vec::new())), long_search(subject));
     let log = reports.clone();
-    let device = subject.open().with_monitor(move |progress| {
+    // Helpers could finish a small job before the caller's thread has anything to report.
+    let device = Device::with_options(&subject.name, &DeviceOptions { memory_limit: None, threads: Some(1) }).unwrap();
+    let device = device.with_monitor(move |progress| {
         log.lock().unwrap().push(progress);
         ControlFlow::Continue(())
     });

@@ -10,7 +10,7 @@ mod task;
 
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use fearless_simd::dispatch;
 use parking_lot::Mutex;
@@ -20,7 +20,8 @@ use self::gated::GATED_ROWS;
 use self::sweep::MAX_PANEL;
 use self::task::{MAX_BLOCK_ROWS, Task};
 use super::cost::MISSING;
-use super::search::{Attempt, FEW_QUERIES, Search, Stop, check_result_fits};
+use super::runs::Runs;
+use super::search::{Attempt, FEW_QUERIES, Search, Stop};
 use super::shortlist::{Shortlist, merge};
 use super::{Measure, Neighbor};
 use crate::array::Rows;
@@ -98,79 +99,69 @@ impl<'a> Plan<'a> {
         })
     }
 
-    /// `results` has the same number of items for each query. `ceiling` gives a query's from its items, and `add`
-    /// gives them a task's sorted neighbours.
-    fn run<T: Send>(
+    /// `start` sets the ceilings of a task's lists, and `end` takes what they have found. Both are told its first
+    /// query.
+    fn run(
         &self,
         job: &mut CpuJob,
-        results: &mut [T],
-        ceiling: impl Fn(&[T]) -> u32 + Sync,
-        add: impl Fn(&mut [T], &[Neighbor]) -> lanner_gpu::Result<()> + Sync,
+        start: impl Fn(usize, &mut [Shortlist]) + Sync,
+        end: impl Fn(usize, &mut [Shortlist]) -> lanner_gpu::Result<()> + Sync,
     ) -> Attempt<()> {
         let (queries, rows) = (self.query.shape.height, self.train.shape.height);
-        let items = results.len() / queries;
-        let parts: Vec<_> = results.chunks_mut(self.task_queries * items).map(Mutex::new).collect();
-        let tasks = parts.len() * rows.div_ceil(self.task_rows);
+        let parts = queries.div_ceil(self.task_queries);
+        let tasks = parts * rows.div_ceil(self.task_rows);
         let (_, scratch) = job.scratch(&[], self.scratch_sizes().iter().sum(), tasks)?;
         let mut workers: Vec<_> = scratch.into_iter().map(|scratch| (scratch, Vec::new())).collect();
         job.try_for_each(tasks, &mut workers, |index, (scratch, lists)| {
-            let (part, first_row) = (index % parts.len(), index / parts.len() * self.task_rows);
-            let queries = part * self.task_queries..queries.min((part + 1) * self.task_queries);
+            let (first_query, first_row) = (index % parts * self.task_queries, index / parts * self.task_rows);
+            let queries = first_query..queries.min(first_query + self.task_queries);
             lists.resize(queries.len(), Shortlist::default());
-            lists
-                .iter_mut()
-                .zip(parts[part].lock().chunks(items))
-                .for_each(|(list, items)| list.restart(ceiling(items)));
-
+            start(first_query, lists);
             let rows = first_row..rows.min(first_row + self.task_rows);
             let mut task = Task { plan: self, queries, rows, lists, measured: [0; 2] };
             dispatch!(self.instructions.level, simd => task.run(simd, &mut scratch.values())).ok_or(Stop::Misfit)?;
             if task.was_filter_weak() {
                 self.needs_fine_codes.store(true, Relaxed);
             }
-            for (items, list) in parts[part].lock().chunks_mut(items).zip(lists) {
-                add(items, list.sorted(self.k))?;
-            }
-            Ok(())
+            lists.iter_mut().for_each(|list| list.sort(self.k));
+            Ok(end(first_query, lists)?)
         })
     }
 }
 
 pub fn nearest(job: &mut CpuJob, search: &Search, k: usize, step: Range<f64>) -> Attempt<Vec<Neighbor>> {
-    let mut nearest = vec![Neighbor::NONE; search.query.len() * k];
-    // Tasks end in any order, so a row may yet win a tie with the last.
-    let ceiling = |row: &[Neighbor]| row[k - 1].cost.saturating_add(1);
+    let (plan, mut nearest) = (Plan::new(job, search, k)?, vec![Neighbor::NONE; search.query.len() * k]);
+    let parts: Vec<_> = nearest.chunks_mut(plan.task_queries * k).map(Mutex::new).collect();
+    let start = |first: usize, lists: &mut [Shortlist]| {
+        for (row, list) in parts[first / plan.task_queries].lock().chunks(k).zip(lists) {
+            // Tasks end in any order, so a row may yet win a tie with the last.
+            list.restart(row[k - 1].cost.saturating_add(1));
+        }
+    };
     job.begin_step(step);
-    Plan::new(job, search, k)?.run(job, &mut nearest, ceiling, |row, found| {
-        merge(row, found);
+    plan.run(job, start, |first, lists| {
+        parts[first / plan.task_queries]
+            .lock()
+            .chunks_mut(k)
+            .zip(lists)
+            .for_each(|(row, list)| merge(row, list.found()));
         Ok(())
     })?;
     Ok(nearest)
 }
 
-/// For each query, the rows that cost less than `ceiling`, in order.
-pub fn within(job: &mut CpuJob, search: &Search, ceiling: u32) -> Attempt<Vec<Vec<Neighbor>>> {
-    /// Lists that one task puts in order.
-    const SORTED_AT_ONCE: usize = 64;
-    let (mut lists, listed) = (vec![Vec::new(); search.query.len()], AtomicUsize::new(0));
-    job.begin_step(0.0..0.95);
-    Plan::new(job, search, MISSING as usize)?.run(
-        job,
-        &mut lists,
-        |_| ceiling,
-        |list, found| {
-            if !found.is_empty() {
-                check_result_fits(listed.fetch_add(found.len(), Relaxed) + found.len())?;
-                list[0].extend_from_slice(found);
-            }
-            Ok(())
-        },
-    )?;
-    job.begin_step(0.95..1.0);
-    let parts: Vec<_> = lists.chunks_mut(SORTED_AT_ONCE).map(Mutex::new).collect();
-    // A list is a few sorted runs, which the stable sort only merges.
-    job.for_each(parts.len(), &mut vec![(); job.threads()], |part, ()| {
-        parts[part].lock().iter_mut().for_each(|list| list.sort_by_key(Neighbor::rank));
+/// For each query, the rows that cost less than `ceiling`.
+pub fn within(job: &mut CpuJob, search: &Search, ceiling: u32, step: Range<f64>) -> Attempt<Runs> {
+    let (plan, runs) = (Plan::new(job, search, MISSING as usize)?, Mutex::new(Runs::default()));
+    let start = |_, lists: &mut [Shortlist]| lists.iter_mut().for_each(|list| list.restart(ceiling));
+    job.begin_step(step);
+    plan.run(job, start, |first, lists| {
+        let mut runs = runs.lock();
+        runs.reserve(lists.iter().map(|list| list.found().len()).sum())?;
+        for (query, list) in (first as u32..).zip(lists).filter(|(_, list)| !list.found().is_empty()) {
+            runs.push(query, list.found().iter().copied());
+        }
+        Ok(())
     })?;
-    Ok(lists)
+    Ok(runs.into_inner())
 }

@@ -15,7 +15,8 @@ use super::side::Part;
 use super::tiling::{self, Batch, Tiling};
 use crate::ArrayView;
 use crate::knn::Neighbor;
-use crate::knn::search::{Attempt, FEW_QUERIES, Stop, check_result_fits};
+use crate::knn::runs::Runs;
+use crate::knn::search::{Attempt, FEW_QUERIES, Stop};
 
 pub const DIRECT_QUERIES: usize = 2 * FEW_QUERIES;
 const MAX_CHUNK_ROWS: usize = 1 << 20;
@@ -32,8 +33,8 @@ const MAX_BUDGET: usize = 2048;
 pub struct Wanted<'a> {
     pub k: usize,
     pub ceiling: u32,
-    /// Where they go, in sorted runs. Without lists they stay in the buffer that the search returns.
-    pub lists: Option<&'a mut [Vec<Neighbor>]>,
+    /// Where they go. Without this they stay in the buffer that the search returns.
+    pub runs: Option<&'a mut Runs>,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -52,7 +53,7 @@ pub fn search(job: &mut Job, batch: &Batch, mut wanted: Wanted) -> Attempt<Buffe
     let (search, parts, k) = (batch.search, batch.search.parts(), wanted.k);
     let product = Some(Product::new(job, search))
         .filter(|product| search.query.len() > DIRECT_QUERIES && product.panel_instructions <= 4 * job.longest_cube());
-    let kept = if wanted.lists.is_some() { 0 } else { k };
+    let kept = if wanted.runs.is_some() { 0 } else { k };
     let is_mask_resident = search.mask.is_some_and(|mask| resident(job, mask).is_some());
     let most_queries = |chunk: usize| {
         let bytes = match search.mask {
@@ -77,7 +78,6 @@ pub fn search(job: &mut Job, batch: &Batch, mut wanted: Wanted) -> Attempt<Buffe
 
     let group_instructions = GROUP_ROWS * (parts * 80 + 400);
     let most_budget = (job.longest_cube() / group_instructions).clamp(1, MAX_BUDGET);
-    let (mut listed, mut window) = (0, Vec::new());
     tiling.for_each(job, |job, queries, chunk, is_new_chunk, step| {
         let groups = chunk.range.len().div_ceil(GROUP_ROWS);
         let block = Block {
@@ -127,13 +127,11 @@ pub fn search(job: &mut Job, batch: &Batch, mut wanted: Wanted) -> Attempt<Buffe
             if words[HAS_MISFIT] != 0 {
                 return Err(Stop::Misfit);
             }
-            if let Some(lists) = &mut wanted.lists {
+            if let Some(runs) = &mut wanted.runs {
                 let entries = words[if words[OFFERED] <= args.capacity { OFFERED } else { WRITTEN }] as usize;
-                for range in tiling::parts(0..entries, WINDOW_ENTRIES) {
-                    window.resize(range.len(), Entry::zeroed());
-                    let source = found.slice(range.start * size_of::<Entry>()..found.bytes());
-                    job.read(&mut [(&source, bytemuck::cast_slice_mut(&mut window))])?;
-                    append(&mut lists[queries.range.clone()], &window, k, &mut listed)?;
+                read_runs(job, &found, entries, queries.range.start, runs)?;
+                if runs.len() / 4 > batch.queries.len().saturating_mul(k) {
+                    runs.prune(k, || job.finish())?;
                 }
             }
             let unfinished = words[UNFINISHED] as usize;
@@ -200,17 +198,16 @@ fn pack_mask(
     unsafe { job.launch(&KNN_PACK_MASK, [&bytes, allowed], &args, work) }
 }
 
-/// `listed` counts the neighbours in all lists.
-fn append(lists: &mut [Vec<Neighbor>], entries: &[Entry], k: usize, listed: &mut usize) -> Result<()> {
-    *listed += entries.len();
-    check_result_fits(*listed)?;
-    for run in entries.chunk_by(|a, b| a.query == b.query) {
-        let list = &mut lists[run[0].query as usize];
-        list.extend(run.iter().map(|entry| entry.neighbor));
-        if list.len() / 2 > k {
-            *listed -= list.len() - k;
-            list.select_nth_unstable_by_key(k, Neighbor::rank);
-            list.truncate(k);
+/// Reads the entries that a launch has left for the queries from `first_query` on.
+fn read_runs(job: &mut Job, found: &Buffer, entries: usize, first_query: usize, runs: &mut Runs) -> Result<()> {
+    let mut window = Vec::new();
+    runs.reserve(entries)?;
+    for range in tiling::parts(0..entries, WINDOW_ENTRIES) {
+        window.resize(range.len(), Entry::zeroed());
+        let source = found.slice(range.start * size_of::<Entry>()..found.bytes());
+        job.read(&mut [(&source, bytemuck::cast_slice_mut(&mut window))])?;
+        for run in window.chunk_by(|a, b| a.query == b.query && a.neighbor.rank() < b.neighbor.rank()) {
+            runs.push(first_query as u32 + run[0].query, run.iter().map(|entry| entry.neighbor));
         }
     }
     Ok(())

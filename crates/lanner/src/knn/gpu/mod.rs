@@ -15,6 +15,7 @@ use lanner_gpu::{Buffer, Job};
 use self::general::Wanted;
 use self::tiling::{Batch, parts};
 use super::cost::MISSING;
+use super::runs::Runs;
 use super::search::{Attempt, Search, Stop};
 use super::shortlist::Neighbor;
 use crate::stored::Stored;
@@ -34,10 +35,9 @@ fn retry_smaller<T>(job: &mut Job, mut attempt: impl FnMut(&mut Job) -> Attempt<
 pub fn nearest(job: &mut Job, search: &Search, k: usize, step: Range<f64>) -> Attempt<Stored<Neighbor>> {
     let queries = search.query.len();
     if k > MAX_KEPT {
-        let mut nearest = Vec::with_capacity(queries * k);
-        for list in lists(job, search, k, MISSING, step)? {
-            nearest.extend(list.into_iter().chain(std::iter::repeat(Neighbor::NONE)).take(k));
-        }
+        let mut nearest = vec![Neighbor::NONE; queries * k];
+        let fill = |query, list: &[Neighbor]| nearest[query as usize * k..][..list.len()].copy_from_slice(list);
+        runs(job, search, k, MISSING, step)?.for_each(k, || job.report(0.0), fill)?;
         return Ok(nearest.into());
     }
     retry_smaller(job, |job| {
@@ -62,25 +62,14 @@ fn nearest_in_batch(job: &mut Job, batch: &Batch, k: usize) -> Attempt<Buffer> {
     if k == 2 && top_two::suits(batch.search) {
         return top_two::search(job, batch);
     }
-    general::search(job, batch, Wanted { k, ceiling: MISSING, lists: None })
+    general::search(job, batch, Wanted { k, ceiling: MISSING, runs: None })
 }
 
-/// For each query, at least its `k` nearest of the rows that cost less than `ceiling`, in order.
-pub fn lists(job: &mut Job, search: &Search, k: usize, ceiling: u32, step: Range<f64>) -> Attempt<Vec<Vec<Neighbor>>> {
+/// For each query, at least its `k` nearest of the rows that cost less than `ceiling`.
+pub fn runs(job: &mut Job, search: &Search, k: usize, ceiling: u32, step: Range<f64>) -> Attempt<Runs> {
     retry_smaller(job, |job| {
-        let batch = Batch { search, queries: 0..search.query.len(), step: step.clone() };
-        let mut lists = vec![Vec::new(); batch.queries.len()];
-        general::search(job, &batch, Wanted { k, ceiling, lists: Some(&mut lists) })?;
-        let mut sorted = 0;
-        for list in lists.iter_mut().filter(|list| !list.is_sorted_by_key(Neighbor::rank)) {
-            // It is a few sorted runs, which the stable sort only merges.
-            list.sort_by_key(Neighbor::rank);
-            sorted += list.len();
-            if sorted > 1 << 20 {
-                sorted = 0;
-                job.finish()?;
-            }
-        }
-        Ok(lists)
+        let (batch, mut runs) = (Batch { search, queries: 0..search.query.len(), step: step.clone() }, Runs::default());
+        general::search(job, &batch, Wanted { k, ceiling, runs: Some(&mut runs) })?;
+        Ok(runs)
     })
 }

@@ -1,5 +1,7 @@
 //! SIFT on the CPU. Each octave is cut into tiles, and a tile streams from top to bottom through rings of rows that
-//! stay in the cache. Only the first plane of the next octave is ever stored whole.
+//! stay in the cache. Only the first plane of each later octave is stored whole.
+//!
+//! All octaves are one list of tasks, so that no thread sleeps between them. A tile waits only for those under it.
 
 mod blur;
 mod describe;
@@ -23,10 +25,14 @@ use super::tiles::{self, Tile};
 use super::{Request, WHITE};
 use crate::array::Rows;
 use crate::device::cpu::CpuJob;
+use crate::device::latch::Latch;
 use crate::{Features, Keypoint, Result};
 
 /// Long rows suit the prefetcher and waste little on margins; this much still keeps a task under 50 ms.
 const MAX_CORE: [usize; 2] = [2048, 1100];
+/// What a row and a task cost beyond their pixels, in pixels.
+const ROW_PIXELS: usize = 64;
+const TASK_PIXELS: usize = 300;
 
 /// The grid whose slowest thread, margins included, has the least to do.
 fn tiles_for(size: [usize; 2], margin: usize, threads: usize) -> Vec<Tile> {
@@ -34,11 +40,10 @@ fn tiles_for(size: [usize; 2], margin: usize, threads: usize) -> Vec<Tile> {
     let more = threads.min(16);
     let grids = (0..more).flat_map(|x| (0..more).map(move |y| [least[0] + x, least[1] + y]));
     let time = |counts: &[usize; 2]| {
-        let side =
-            |axis: usize| (size[axis].div_ceil(counts[axis]) + margin * (counts[axis] - 1).min(2)).min(size[axis]);
-        // Waking a helper costs as much as this many pixels.
+        // Later planes need less of the margin, and each row has a fixed cost.
+        let side = |axis: usize| size[axis].div_ceil(counts[axis]) + margin * (counts[axis] - 1).min(2) / 2;
         let tasks = counts[0] * counts[1];
-        tasks.div_ceil(threads) * side(0) * side(1) + 1000 * tasks.min(threads)
+        tasks.div_ceil(threads) * (side(0) + ROW_PIXELS) * side(1) + TASK_PIXELS * tasks.min(threads)
     };
     Tile::grid(size, grids.min_by_key(time).unwrap_or(least), margin, 2)
 }
@@ -49,33 +54,47 @@ pub fn run(job: &mut CpuJob, request: &Request) -> Result<Features> {
     let plan: Vec<_> =
         (0..scales.octaves).map(|o| tiles_for(scales.size(o), scales.margin(o, 1), job.threads())).collect();
     let widest = plan.iter().flatten().map(|tile| tile.size()[0]).max().unwrap_or(0);
+    let tasks: Vec<_> =
+        (0..).zip(&plan).flat_map(|(octave, tiles)| (0..tiles.len()).map(move |index| (octave, index))).collect();
     let most_tiles = plan.iter().map(Vec::len).max().unwrap_or(0);
-    let plane_bytes = [1, 2].map(|octave| scales.size(octave).iter().product::<usize>() * size_of::<f32>());
-    let (starts, mut workers) =
-        job.scratch(&plane_bytes, Rings::floats(scales, widest) * size_of::<f32>(), most_tiles)?;
-    let (mut next_start, mut start) = (starts[0].values::<f32>(), starts[1].values::<f32>());
+    let start_floats = (1..scales.octaves).map(|octave| scales.size(octave).iter().product::<usize>()).sum::<usize>();
+    let ring_bytes = Rings::floats(scales, widest) * size_of::<f32>();
+    let (starts, mut workers) = job.scratch(&[start_floats * size_of::<f32>()], ring_bytes, most_tiles)?;
+    let mut memory = starts[0].values::<f32>();
+    let mut free = &mut memory[..];
+    let mut rows_of = |octave: usize| {
+        let [width, height] = if octave < scales.octaves { scales.size(octave) } else { [0, 0] };
+        (0..height).map(|_| Mutex::new(free.split_off_mut(..width).expect("the planes fit"))).collect()
+    };
+    let next_rows: Vec<Vec<_>> = (1..=scales.octaves).map(&mut rows_of).collect();
+    let assigned: Option<Vec<_>> = request
+        .given
+        .map(|given| (0..).zip(&plan).map(|(o, tiles)| tiles::assign(given, scales, o..o + 1, tiles)).collect());
 
+    let done: Vec<Vec<_>> = plan.iter().map(|tiles| tiles.iter().map(|_| Latch::default()).collect()).collect();
     let (found, leaders) = (Mutex::new(Vec::new()), Leaders::new(request.options.max_features));
-    for (octave, tiles) in plan.iter().enumerate() {
-        let source = match octave {
-            0 => Source::Image { rows: image, gain: WHITE / request.white_level() },
-            _ => Source::Plane { pixels: &start, width: scales.size(octave)[0] },
+    job.for_each(tasks.len(), &mut workers, |task, scratch| {
+        let (octave, index) = tasks[task];
+        let (tile, _opener, mut memory) = (&plan[octave][index], done[octave][index].open_on_drop(), scratch.values());
+        let source = if let Some(last) = octave.checked_sub(1) {
+            plan[last]
+                .iter()
+                .zip(&done[last])
+                .filter(|(source, _)| source.feeds(tile))
+                .for_each(|(_, done)| done.wait());
+            Source::Plane(&next_rows[last])
+        } else {
+            Source::Image { rows: image, gain: WHITE / request.white_level() }
         };
-        let [next_width, next_height] = scales.size(octave + 1);
-        let next_rows: Vec<_> = next_start.chunks_exact_mut(next_width).take(next_height).map(Mutex::new).collect();
-        let assigned = request.given.map(|given| tiles::assign(given, scales, octave..octave + 1, tiles));
-        job.begin_step(scales.share(octave..octave + 1));
-        job.for_each(tiles.len(), &mut workers, |index, scratch| {
-            let (tile, mut memory) = (&tiles[index], scratch.values());
-            let mut rings = Rings::new(&mut memory, scales, octave, tile, source, &next_rows);
-            let features = dispatch!(level, simd => match (request.given, &assigned) {
-                (Some(given), Some(assigned)) => describe_given(simd, request, &mut rings, given, &assigned[index]),
-                _ => detect_and_describe(simd, request, &mut rings, tile, mask.as_ref(), &leaders),
-            });
-            found.lock().push(features);
-        })?;
-        std::mem::swap(&mut start, &mut next_start);
-    }
+        let mut rings = Rings::new(&mut memory, scales, octave, tile, source, &next_rows[octave]);
+        let mut features = dispatch!(level, simd => match (request.given, &assigned) {
+            (Some(given), Some(assigned)) => describe_given(simd, request, &mut rings, given, &assigned[octave][index]),
+            _ => detect_and_describe(simd, request, &mut rings, tile, mask.as_ref(), &leaders),
+        });
+        // In runs, they take the one thread that joins all tiles far less time to order.
+        features.sort_by_cached_key(Found::rank);
+        found.lock().push(features);
+    })?;
     found::collect(request, found.into_inner())
 }
 

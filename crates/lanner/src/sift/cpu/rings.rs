@@ -17,11 +17,11 @@ const SLACK: usize = blur::COLUMN_STEP;
 
 /// Where an octave's first plane comes from.
 #[derive(Clone, Copy)]
-pub enum Source<'a> {
+pub enum Source<'a, 'n> {
     /// The input, to be scaled by `gain`, doubled and blurred.
     Image { rows: Rows<'a>, gain: f32 },
-    /// Every other pixel of the last octave.
-    Plane { pixels: &'a [f32], width: usize },
+    /// The rows of every other pixel of the last octave.
+    Plane(&'a [Mutex<&'n mut [f32]>]),
 }
 
 pub struct Rings<'a, 'n> {
@@ -32,7 +32,7 @@ pub struct Rings<'a, 'n> {
     pub planes: Planes,
     scales: &'a ScaleSpace,
     tile: &'a Tile,
-    source: Source<'a>,
+    source: Source<'a, 'n>,
     next_octave: &'a [Mutex<&'n mut [f32]>],
     /// For each ring, the rows made so far, and how far past the searched row it must be made.
     made: Vec<usize>,
@@ -78,7 +78,7 @@ impl<'a, 'n> Rings<'a, 'n> {
         scales: &'a ScaleSpace,
         octave: usize,
         tile: &'a Tile,
-        source: Source<'a>,
+        source: Source<'a, 'n>,
         next_octave: &'a [Mutex<&'n mut [f32]>],
     ) -> Self {
         let ([width, height], (leads, ring_height)) = (tile.size(), ring_extents(scales));
@@ -144,7 +144,7 @@ impl<'a, 'n> Rings<'a, 'n> {
     #[inline(always)]
     fn pull<S: Simd>(&mut self, simd: S, ring: usize, rows: usize) {
         let height = self.planes.height as usize;
-        let first_ring = usize::from(matches!(self.source, Source::Plane { .. }));
+        let first_ring = usize::from(matches!(self.source, Source::Plane(_)));
         while self.made[ring] < rows.min(height) {
             let is_starved = |ring: usize| {
                 ring > first_ring
@@ -183,7 +183,7 @@ impl<'a, 'n> Rings<'a, 'n> {
             self.planes.top as usize + y,
         );
         match self.source {
-            Source::Plane { pixels, width } => target.copy_from_slice(&pixels[y * width + left..][..target.len()]),
+            Source::Plane(rows) => target.copy_from_slice(&rows[y].lock()[left..][..target.len()]),
             Source::Image { rows, gain } => match rows.shape.element {
                 ElementType::U8 => double_row::<u8>(&rows, gain, left, y, self.between, target),
                 ElementType::U16 => double_row::<u16>(&rows, gain, left, y, self.between, target),

@@ -1,0 +1,67 @@
+//! Lists of neighbours of any length, which arrive as sorted runs in any order.
+
+use std::ops::Range;
+
+use lanner_gpu::Result;
+
+use super::Neighbor;
+use super::search::check_result_fits;
+
+#[derive(Default)]
+pub struct Runs {
+    neighbors: Vec<Neighbor>,
+    /// Each run's query, and its place among the neighbours.
+    runs: Vec<(u32, Range<usize>)>,
+}
+
+impl Runs {
+    pub fn len(&self) -> usize {
+        self.neighbors.len()
+    }
+
+    pub fn reserve(&mut self, more: usize) -> Result<()> {
+        check_result_fits(self.len() + more)?;
+        self.neighbors.reserve(more);
+        Ok(())
+    }
+
+    pub fn push(&mut self, query: u32, run: impl Iterator<Item = Neighbor>) {
+        let start = self.len();
+        self.neighbors.extend(run);
+        self.runs.push((query, start..self.len()));
+    }
+
+    /// Calls `visit` with each query that has neighbours, in rising order, and its `k` nearest. Now and then it calls
+    /// `go_on`, which may cancel.
+    pub fn for_each(
+        mut self,
+        k: usize,
+        mut go_on: impl FnMut() -> Result<()>,
+        mut visit: impl FnMut(u32, &[Neighbor]),
+    ) -> Result<()> {
+        self.runs.sort_unstable_by_key(|run| run.0);
+        let (mut merged, mut unreported) = (Vec::new(), 0);
+        for runs in self.runs.chunk_by(|a, b| a.0 == b.0) {
+            let mut list = &self.neighbors[runs[0].1.clone()];
+            if runs.len() > 1 {
+                merged.clear();
+                runs.iter().for_each(|run| merged.extend(self.neighbors[run.1.clone()].iter().take(k)));
+                // The stable sort only merges runs.
+                merged.sort_by_key(Neighbor::rank);
+                list = &merged;
+            }
+            visit(runs[0].0, &list[..k.min(list.len())]);
+            unreported += list.len();
+            if unreported > 1 << 20 {
+                unreported = 0;
+                go_on()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Drops all but each query's `k` nearest.
+    pub fn prune(&mut self, k: usize, go_on: impl FnMut() -> Result<()>) -> Result<()> {
+        std::mem::take(self).for_each(k, go_on, |query, list| self.push(query, list.iter().copied()))
+    }
+}
