@@ -71,7 +71,7 @@ pub struct NeighborLists {
 
 impl NeighborLists {
     pub(super) fn new(runs: Runs, queries: usize, measure: Measure, job: &mut Job) -> Result<Self> {
-        let (mut offsets, mut indices, mut distances) =
+        let (mut offsets, mut indices, mut costs) =
             (Vec::new(), Vec::with_capacity(runs.len()), Vec::with_capacity(runs.len()));
         runs.for_each(
             usize::MAX,
@@ -79,11 +79,11 @@ impl NeighborLists {
             |query, list| {
                 offsets.resize(query as usize + 1, indices.len());
                 indices.extend(list.iter().map(|neighbor| neighbor.index as i32));
-                distances.extend(list.iter().map(|neighbor| measure.distance(neighbor.cost)));
+                costs.extend(list.iter().map(|neighbor| neighbor.cost));
             },
         )?;
         offsets.resize(queries + 1, indices.len());
         job.report(1.0)?;
-        Ok(Self { offsets, indices, distances })
+        Ok(Self { offsets, indices, distances: costs.into_iter().map(|cost| measure.distance(cost)).collect() })
     }
 }

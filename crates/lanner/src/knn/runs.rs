@@ -15,6 +15,7 @@ pub struct Runs {
 }
 
 impl Runs {
+    /// At least the number of neighbours.
     pub fn len(&self) -> usize {
         self.neighbors.len()
     }
@@ -25,10 +26,22 @@ impl Runs {
         Ok(())
     }
 
-    pub fn push(&mut self, query: u32, run: impl Iterator<Item = Neighbor>) {
-        let start = self.len();
-        self.neighbors.extend(run);
-        self.runs.push((query, start..self.len()));
+    pub fn push(&mut self, query: u32, run: &[Neighbor]) {
+        self.runs.push((query, self.len()..self.len() + run.len()));
+        self.neighbors.extend_from_slice(run);
+    }
+
+    /// Takes the runs that `write` puts in `count` entries. Before each is an entry with its length and its query.
+    pub fn append(&mut self, count: usize, write: impl FnOnce(&mut [Neighbor]) -> Result<()>) -> Result<()> {
+        let mut place = self.len();
+        self.reserve(count)?;
+        self.neighbors.resize(place + count, Neighbor::NONE);
+        write(&mut self.neighbors[place..])?;
+        while let Some(&Neighbor { cost: length, index: query }) = self.neighbors.get(place) {
+            self.runs.push((query, place + 1..place + 1 + length as usize));
+            place += 1 + length as usize;
+        }
+        Ok(())
     }
 
     /// Calls `visit` with each query that has neighbours, in rising order, and its `k` nearest. Now and then it calls
@@ -62,6 +75,6 @@ impl Runs {
 
     /// Drops all but each query's `k` nearest.
     pub fn prune(&mut self, k: usize, go_on: impl FnMut() -> Result<()>) -> Result<()> {
-        std::mem::take(self).for_each(k, go_on, |query, list| self.push(query, list.iter().copied()))
+        std::mem::take(self).for_each(k, go_on, |query, list| self.push(query, list))
     }
 }

@@ -42,10 +42,10 @@ fn total(job: &mut Job, counts: &Buffer, cubes: usize) -> Result<usize> {
 }
 
 /// Whether the cross-check is best done here. Past some size the host's saves more than its copies cost.
-pub fn can_cross_check(job: &Job, search: &Search) -> bool {
+pub fn can_cross_check(search: &Search) -> bool {
     const MAX_PAIRS: usize = 1 << 33;
     let train = search.train.source(search.measure.in_floats);
-    let is_plain = search.mask.is_none() && train.on(job.gpu()).is_some() && train.shape.row_bytes().is_multiple_of(4);
+    let is_plain = search.mask.is_none() && train.shape.row_bytes().is_multiple_of(4);
     is_plain && search.query.len() * train.height() <= MAX_PAIRS && train.shape.bytes() < 1 << 30
 }
 
@@ -54,7 +54,7 @@ pub fn claimed_rows(job: &mut Job, train: ArrayView, forward: &Buffer, rule: &Ru
     let (rows, row_bytes) = (train.height(), train.shape.row_bytes());
     let (cubes, work) = thread_each(rows, 200 + 10 * row_bytes);
     let sizes = [rows * 4, cubes * 4, rows.min(rule.queries as usize) * row_bytes];
-    job.reserve(&sizes)?;
+    job.reserve(&[&sizes[..], &[train.upload_bytes(job.gpu())]].concat())?;
     let ([flags, counts, claimed], source) = (job.allocate_each(sizes)?, train.bind(job)?);
     let args = ClaimArgs { rows: rows as u32, row_words: row_bytes as u32 / 4 };
     job.fill(&flags, 0)?;

@@ -165,7 +165,7 @@ fn filter_on_gpu(
     if !cross_checks {
         return Ok(Some(gpu::filter(on_gpu, search, forward, None, rule)?));
     }
-    if !gpu::can_cross_check(on_gpu, search) {
+    if !gpu::can_cross_check(search) {
         return Ok(None);
     }
     on_gpu.begin_step(FORWARD_SHARE..FORWARD_SHARE);

@@ -61,7 +61,8 @@ impl<'a> Plan<'a> {
         let most_queries = (TASK_QUERY_BYTES.min(job.memory_limit() / 4) / row_bytes).min(MAX_TASK_QUERIES);
         let task_queries = queries.div_ceil(wanted_tasks).min(most_queries).max(1).next_multiple_of(MAX_PANEL);
         let task_queries = task_queries.min(queries).min(((1 << 18) / listed.max(1)).max(1));
-        let most_rows = (TASK_WORK / row_bytes).min(MAX_TASK_PAIRS) / task_queries.max(MAX_PANEL);
+        let most_pairs = (TASK_WORK / row_bytes).min(MAX_TASK_PAIRS / if measure.in_floats { 3 } else { 1 });
+        let most_rows = most_pairs / task_queries.max(MAX_PANEL);
         let task_rows = rows.div_ceil(wanted_tasks.div_ceil(queries.div_ceil(task_queries))).max(2048).min(most_rows);
         Ok(Self {
             query: search.query.source(measure.in_floats).rows()?,
@@ -159,7 +160,7 @@ pub fn within(job: &mut CpuJob, search: &Search, ceiling: u32, step: Range<f64>)
         let mut runs = runs.lock();
         runs.reserve(lists.iter().map(|list| list.found().len()).sum())?;
         for (query, list) in (first as u32..).zip(lists).filter(|(_, list)| !list.found().is_empty()) {
-            runs.push(query, list.found().iter().copied());
+            runs.push(query, list.found());
         }
         Ok(())
     })?;

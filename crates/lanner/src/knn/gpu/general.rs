@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Zeroable;
 use lanner_gpu::{ALIGNMENT, Buffer, Job, Result, Work};
 
 use super::product::Product;
@@ -12,7 +12,7 @@ use super::registry::{
     PANEL_ROWS, PickArgs, STATUS_WORDS, Slack, THREADS, UNFINISHED, WRITTEN, formula_and_operation,
 };
 use super::side::Part;
-use super::tiling::{self, Batch, Tiling};
+use super::tiling::{Batch, Tiling};
 use crate::ArrayView;
 use crate::knn::Neighbor;
 use crate::knn::runs::Runs;
@@ -23,9 +23,8 @@ const MAX_CHUNK_ROWS: usize = 1 << 20;
 const MAX_BLOCK_QUERIES: usize = 1 << 18;
 /// For a block's minima, and for its part of a mask that is on the host.
 const MAX_TABLE_BYTES: usize = 384 << 20;
-/// Entries that a launch may leave for the host, and those that it reads at a time, which stay in its cache.
+/// Neighbours that a launch may leave for the host.
 const MAX_HANDED_OVER: usize = 1 << 21;
-const WINDOW_ENTRIES: usize = 1 << 16;
 /// Some drivers end a shader's loops after 65,535 rounds in all.
 const MAX_BUDGET: usize = 2048;
 
@@ -35,13 +34,6 @@ pub struct Wanted<'a> {
     pub ceiling: u32,
     /// Where they go. Without this they stay in the buffer that the search returns.
     pub runs: Option<&'a mut Runs>,
-}
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Entry {
-    query: u32,
-    neighbor: Neighbor,
 }
 
 /// The groups of whole panels, then two words for `pick`.
@@ -65,7 +57,7 @@ pub fn search(job: &mut Job, batch: &Batch, mut wanted: Wanted) -> Attempt<Buffe
     };
     let sizes = |_: &Job, block: usize, chunk: usize| {
         let minima = block * pitch(chunk) * 4;
-        let handed_over = (block * chunk / 4).clamp(GATHERED, MAX_HANDED_OVER) * size_of::<Entry>();
+        let handed_over = (block * chunk / 4).clamp(2 * GATHERED, MAX_HANDED_OVER) * size_of::<Neighbor>();
         let found = if kept > 0 { batch.queries.len() * kept * size_of::<Neighbor>() } else { handed_over };
         let mask = usize::from(search.mask.is_some());
         let mask_staging = if is_mask_resident { 0 } else { (mask * block * chunk).next_multiple_of(4) };
@@ -102,11 +94,12 @@ pub fn search(job: &mut Job, batch: &Batch, mut wanted: Wanted) -> Attempt<Buffe
         let mut args = PickArgs {
             block,
             slack,
+            first_query: queries.range.start as u32,
             first_row: chunk.range.start as u32,
             k: k as u32,
             ceiling: wanted.ceiling,
             kept: kept as u32,
-            capacity: (found.bytes() / size_of::<Entry>()) as u32,
+            capacity: (found.bytes() / size_of::<Neighbor>()) as u32,
             budget: 0,
             resumes: 0,
         };
@@ -129,7 +122,7 @@ pub fn search(job: &mut Job, batch: &Batch, mut wanted: Wanted) -> Attempt<Buffe
             }
             if let Some(runs) = &mut wanted.runs {
                 let entries = words[if words[OFFERED] <= args.capacity { OFFERED } else { WRITTEN }] as usize;
-                read_runs(job, &found, entries, queries.range.start, runs)?;
+                runs.append(entries, |entries| job.read(&mut [(&found, bytemuck::cast_slice_mut(entries))]))?;
                 if runs.len() / 4 > batch.queries.len().saturating_mul(k) {
                     runs.prune(k, || job.finish())?;
                 }
@@ -196,19 +189,4 @@ fn pack_mask(
     let work = Work::new((queries.len() * rows.len().div_ceil(GROUP_ROWS)).div_ceil(THREADS), THREADS * 200);
     // SAFETY: the kernel reads only words that hold the window's bytes, and `allowed` is as large as the minima.
     unsafe { job.launch(&KNN_PACK_MASK, [&bytes, allowed], &args, work) }
-}
-
-/// Reads the entries that a launch has left for the queries from `first_query` on.
-fn read_runs(job: &mut Job, found: &Buffer, entries: usize, first_query: usize, runs: &mut Runs) -> Result<()> {
-    let mut window = Vec::new();
-    runs.reserve(entries)?;
-    for range in tiling::parts(0..entries, WINDOW_ENTRIES) {
-        window.resize(range.len(), Entry::zeroed());
-        let source = found.slice(range.start * size_of::<Entry>()..found.bytes());
-        job.read(&mut [(&source, bytemuck::cast_slice_mut(&mut window))])?;
-        for run in window.chunk_by(|a, b| a.query == b.query && a.neighbor.rank() < b.neighbor.rank()) {
-            runs.push(first_query as u32 + run[0].query, run.iter().map(|entry| entry.neighbor));
-        }
-    }
-    Ok(())
 }

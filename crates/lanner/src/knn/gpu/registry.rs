@@ -181,6 +181,7 @@ lanner_gpu::arguments! {
     pub struct PickArgs {
         pub block: Block,
         pub slack: Slack,
+        pub first_query: u32,
         pub first_row: u32,
         /// The neighbours wanted: at most `k`, with costs below `ceiling`.
         pub k: u32,

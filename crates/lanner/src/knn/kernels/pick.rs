@@ -138,7 +138,7 @@ fn sort(costs: &mut [u32], indices: &mut [u32], count: usize) {
     }
 }
 
-/// Appends (query, cost, index) for the host, if there is room.
+/// Appends a run for the host, if there is room: its length and query, then its neighbours.
 #[cube]
 fn hand_over(
     costs: &[u32],
@@ -151,19 +151,21 @@ fn hand_over(
 ) -> bool {
     let mut first = Shared::<[u32]>::new_slice(1usize);
     if UNIT_POS == 0 && count > 0 {
-        first[0] = status[OFFERED].fetch_add(count);
-        if first[0] <= capacity && first[0] + count > capacity {
+        first[0] = status[OFFERED].fetch_add(1 + count);
+        if first[0] + count < capacity {
+            found[2 * first[0] as usize] = count;
+            found[2 * first[0] as usize + 1] = query;
+        } else if first[0] <= capacity {
             status[WRITTEN].store(first[0]);
         }
     }
     sync_cube();
-    let fits = count == 0 || first[0] + count <= capacity;
+    let fits = count == 0 || first[0] + count < capacity;
     if fits {
         for entry in range_stepped(UNIT_POS as usize, count as usize, PICK_THREADS) {
-            let place = 3 * (first[0] as usize + entry);
-            found[place] = query;
-            found[place + 1] = costs[entry];
-            found[place + 2] = indices[entry];
+            let place = 2 * (first[0] as usize + 1 + entry);
+            found[place] = costs[entry];
+            found[place + 1] = indices[entry];
         }
     }
     fits
@@ -280,7 +282,7 @@ pub fn pick(
                     ceiling = min(ceiling, costs[kept - 1]);
                 }
             } else {
-                if !hand_over(&costs, &indices, count as u32, cube, status, found, args.capacity) {
+                if !hand_over(&costs, &indices, count as u32, args.first_query + cube, status, found, args.capacity) {
                     cursor = last_safe;
                     budget = 0;
                 }
