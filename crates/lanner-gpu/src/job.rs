@@ -164,7 +164,14 @@ impl<'a> Job<'a> {
             bytemuck::cast_slice_mut(&mut words[1..])[..size_of::<A>()].copy_from_slice(bytemuck::bytes_of(arguments));
             let program = self.gpu.program(kernel.name, kernel.compiled)?;
             let buffers = buffers.map(Buffer::clone).into();
-            self.recorded.push((Launch { program, cubes: work.cubes, buffers, words }, work));
+            let launch = Launch { program, cubes: work.cubes, buffers, words };
+            if self.gpu.adapter().is_software {
+                // A kernel's first launch compiles it and a buffer's clears it, both slowly here. An empty launch does
+                // that outside the timed slices.
+                self.stream().submit(&[Launch { cubes: 0, ..launch.clone() }])?;
+                self.stream().finish(&mut [])?;
+            }
+            self.recorded.push((launch, work));
         }
         Ok(())
     }
