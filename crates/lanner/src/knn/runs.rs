@@ -6,6 +6,7 @@ use lanner_gpu::Result;
 
 use super::Neighbor;
 use super::search::check_result_fits;
+use super::shortlist::merge_from_end;
 
 #[derive(Default)]
 pub struct Runs {
@@ -53,14 +54,12 @@ impl Runs {
         mut visit: impl FnMut(u32, &[Neighbor]),
     ) -> Result<()> {
         self.runs.sort_unstable_by_key(|run| run.0);
-        let (mut merged, mut unreported) = (Vec::new(), 0);
+        let (mut merged, mut spare, mut unreported) = (Vec::new(), Vec::new(), 0);
         for runs in self.runs.chunk_by(|a, b| a.0 == b.0) {
             let mut list = &self.neighbors[runs[0].1.clone()];
             if runs.len() > 1 {
                 merged.clear();
-                runs.iter().for_each(|run| merged.extend(self.neighbors[run.1.clone()].iter().take(k)));
-                // The stable sort only merges runs.
-                merged.sort_by_key(Neighbor::rank);
+                self.merge_runs(runs, &mut merged, &mut spare);
                 list = &merged;
             }
             visit(runs[0].0, &list[..k.min(list.len())]);
@@ -71,6 +70,20 @@ impl Runs {
             }
         }
         Ok(())
+    }
+
+    /// Appends the runs' neighbours in order.
+    fn merge_runs(&self, runs: &[(u32, Range<usize>)], merged: &mut Vec<Neighbor>, spare: &mut Vec<Neighbor>) {
+        let (start, (early, late)) = (merged.len(), runs.split_at(runs.len() / 2));
+        if early.is_empty() {
+            return merged.extend_from_slice(&self.neighbors[late[0].1.clone()]);
+        }
+        self.merge_runs(early, merged, spare);
+        let middle = merged.len();
+        self.merge_runs(late, merged, spare);
+        spare.clear();
+        spare.extend_from_slice(&merged[middle..]);
+        merge_from_end(&mut merged[start..], spare);
     }
 
     /// Drops all but each query's `k` nearest.

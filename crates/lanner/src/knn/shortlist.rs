@@ -75,9 +75,16 @@ pub fn merge(row: &mut [Neighbor], found: &[Neighbor]) {
     while old > 0 && new < found.len() && found[new].rank() < row[old - 1].rank() {
         (old, new) = (old - 1, new + 1);
     }
-    while new > 0 {
-        let takes_old = old > 0 && row[old - 1].rank() > found[new - 1].rank();
-        row[old + new - 1] = if takes_old { row[old - 1] } else { found[new - 1] };
+    merge_from_end(row, &found[..new]);
+}
+
+/// Merges `found` with the sorted start of `row`, whose end has room for it. No branch depends on the order.
+pub fn merge_from_end(row: &mut [Neighbor], found: &[Neighbor]) {
+    let (mut old, mut new) = (row.len() - found.len(), found.len());
+    while old > 0 && new > 0 {
+        let takes_old = row[old - 1].rank() > found[new - 1].rank();
+        row[old + new - 1] = std::hint::select_unpredictable(takes_old, row[old - 1], found[new - 1]);
         (old, new) = (old - usize::from(takes_old), new - usize::from(!takes_old));
     }
+    row[..new].copy_from_slice(&found[..new]);
 }
