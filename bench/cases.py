@@ -9,7 +9,7 @@ import cv2
 import lanner
 import numpy as np
 from numpy.typing import NDArray
-from peers import Peers, homography_peers, pipeline_peers, sift_peers
+from peers import Peer, Peers, homography_peers, pipeline_peers, sift_peers
 from workloads import HOMOGRAPHY
 
 
@@ -65,6 +65,31 @@ def sift_case(inputs: Path, size: str, **targets: Any) -> Case:
     return Case(f"SIFT {size}", f"sift:{path}", call, check, sift_peers(image), command, cpu_speedup=3, **targets)
 
 
+def integral_case(inputs: Path, size: str, wrap: bool, target: Target | None = None) -> Case:
+    path = inputs / f"scene_{size}.pgm"
+    image = lanner.imread(path)
+
+    def check(sums: NDArray[Any]) -> int:
+        expected = image.cumsum(0, sums.dtype).cumsum(1, sums.dtype)
+        require(np.array_equal(sums, np.pad(expected, (1, 0))), "the sums are wrong")
+        return int(sums[-1, -1])
+
+    return Case(
+        f"integral {size}, {32 if wrap else 64}-bit",
+        f"integral:{path}:{'wrap' if wrap else 'whole'}",
+        lambda device: lanner.integral(image, wrap=wrap, device=device),
+        check,
+        [
+            Peer(
+                f"OpenCV {cv2.__version__}",
+                lambda: lambda: cv2.integral(image, sdepth=cv2.CV_32S if wrap else cv2.CV_64F),
+            )
+        ],
+        rust_target=target,
+        cpu_speedup=1,
+    )
+
+
 def check_homography(found: lanner.Homography) -> int:
     corners = np.array([[[0.0, 0], [1919, 0], [1919, 1079], [0, 1079]]])
     errors = np.linalg.norm(found.transform(corners[0]) - cv2.perspectiveTransform(corners, HOMOGRAPHY)[0], axis=1)
@@ -105,4 +130,7 @@ def image_cases(inputs: Path) -> list[Case]:
         homography_case(inputs, 50, Target(0.3, 0.1)),
         homography_case(inputs, 15, Target(0.5, 0.2)),
         pipeline_case(inputs, Target(3.5, 2)),
+        integral_case(inputs, "1920x1080", True, Target(0.03, 0.015)),
+        integral_case(inputs, "8192x8192", True, Target(0.25, 0.15)),
+        integral_case(inputs, "1920x1080", False),
     ]

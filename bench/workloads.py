@@ -97,6 +97,7 @@ def write(out: Path) -> None:
         return
     out.mkdir(parents=True, exist_ok=True)
     images = {f"scene_{w}x{h}": mosaic(w, h, seed) for seed, (w, h) in enumerate([(1920, 1080), (3840, 2160)])}
+    images["scene_8192x8192"] = np.tile(images["scene_3840x2160"][:2048, :2048], (4, 4))
     images["scene_640x480"] = mosaic(640, 480, 6)
     warped = cv2.warpPerspective(images["scene_1920x1080"], HOMOGRAPHY, (1920, 1080), flags=cv2.INTER_CUBIC)
     images["warped_1920x1080"] = noisy(warped, 1, default_rng(13))

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use lanner::{
-    Array, ArrayView, Color, Device, DeviceOptions, Element, Homography, KnnOptions, MatchOptions, find_homography,
-    imread, knn, match_features, radius_search, sift,
+    Array, ArrayView, Color, Device, DeviceOptions, Element, Homography, IntegralOptions, KnnOptions, MatchOptions,
+    find_homography, imread, integral, knn, match_features, radius_search, sift,
 };
 use ndarray::Array2;
 use ndarray_npy::read_npy;
@@ -62,6 +62,15 @@ fn run(device: &Device, job: &str) -> Result<(f64, usize)> {
                 (upload(device, a)?, upload(device, b)?, MatchOptions { cross_check: true, ..Default::default() });
             let (ms, matches) = time(|| match_features(device, &a, &b, &options))?;
             (ms, matches.len())
+        }
+        ["integral", image, wrap] => {
+            let (image, options) = (
+                device.upload(&imread(image, Color::Gray)?)?,
+                IntegralOptions { wrap: wrap == "wrap", ..Default::default() },
+            );
+            let (ms, sums) = time(|| integral(device, &image, &options))?;
+            let last = sums.shape().iter().product::<usize>() - 1;
+            (ms, if options.wrap { sums.values::<u32>()?[last] as usize } else { sums.values::<i64>()?[last] as usize })
         }
         ["homography", pairs] => {
             let pairs: Array2<f32> = read_npy(pairs)?;

@@ -183,7 +183,7 @@ impl<'a> Job<'a> {
 
     /// Runs the recorded launches and gives the first `count` values of a buffer.
     pub fn read_vec<T: Pod>(&mut self, buffer: &Buffer, count: usize) -> Result<Vec<T>> {
-        let mut values = bytemuck::zeroed_vec(count);
+        let mut values = crate::zeroed_vec(count)?;
         self.read(&mut [(buffer, bytemuck::cast_slice_mut(&mut values))])?;
         Ok(values)
     }

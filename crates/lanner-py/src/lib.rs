@@ -4,6 +4,7 @@ mod arrays;
 mod calls;
 mod device;
 mod features;
+mod integral;
 mod knn;
 mod matching;
 
@@ -26,6 +27,7 @@ mod _lanner {
         arrays::{DeviceArray, imread},
         device::{Device, DeviceInfo, Stats, devices},
         features::{Features, sift},
+        integral::integral,
         knn::{TrainSet, holds_floats, knn, radius_search},
         matching::{Matches, find_homography, match_features},
         run_command,

@@ -22,6 +22,7 @@ mod device;
 mod error;
 mod features;
 mod homography;
+mod integral;
 mod knn;
 mod matching;
 #[cfg(feature = "kernel-source")]
@@ -34,6 +35,7 @@ pub use device::{Device, DeviceInfo, DeviceOptions, devices, parse_bytes};
 pub use error::{Error, Result};
 pub use features::{Features, Keypoint};
 pub use homography::{Homography, HomographyOptions, PointPairs, find_homography};
+pub use integral::{Integral, IntegralKind, IntegralOptions, Sum, SumType, integral};
 pub use knn::{Descriptors, KnnOptions, Metric, NeighborLists, Neighbors, RadiusOptions, TrainSet, knn, radius_search};
 pub use lanner_gpu::{Progress, Stats};
 pub use matching::{Match, MatchOptions, Matches, match_features};

@@ -12,6 +12,7 @@ from lanner._descriptors import TrainSet
 from lanner._errors import DecodeError, DeviceError, InvalidInputError, LannerError, OutOfMemoryError
 from lanner._features import Features, sift
 from lanner._homography import Homography, find_homography
+from lanner._integral import integral
 from lanner._knn import knn, radius_search
 from lanner._lanner import Device, DeviceArray, DeviceInfo, Stats, devices
 from lanner._matching import Matches, match
@@ -34,6 +35,7 @@ __all__ = [
     "devices",
     "find_homography",
     "imread",
+    "integral",
     "knn",
     "match",
     "radius_search",

@@ -23,6 +23,7 @@ __all__ = [
     "find_homography",
     "holds_floats",
     "imread",
+    "integral",
     "knn",
     "match_features",
     "radius_search",
@@ -116,6 +117,9 @@ def sift(
     white_level: float | None,
     keep_unsettled: bool,
 ) -> Features: ...
+def integral(
+    device: Device, progress: _Progress, image: _Input, kind: str, wrap: bool
+) -> tuple[NDArray[np.uint64], str, list[int]]: ...
 def holds_floats(side: _Side) -> bool: ...
 def knn(
     device: Device, progress: _Progress, query: _Side, train: _Side, metric: str | None, mask: _Input | None, k: int

@@ -1,7 +1,10 @@
 //! Images and descriptor sets: both are rows of numbers, on the host or on a GPU.
 
+#[cfg(feature = "kernel-source")]
+pub(crate) mod element;
 pub(crate) mod luma;
 mod read;
+pub(crate) mod survey;
 mod view;
 
 use bytemuck::Pod;

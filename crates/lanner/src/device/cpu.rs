@@ -34,13 +34,16 @@ fn system_memory() -> System {
     System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()))
 }
 
-/// The most that a result may take: three quarters of the system's, or the container's, memory.
-pub fn host_memory() -> usize {
+/// Refuses a result of more than three quarters of the system's, or the container's, memory.
+pub fn check_host_fits(needed: usize) -> Result<()> {
+    const SURELY_FITS: usize = 256 << 20;
     static BYTES: LazyLock<u64> = LazyLock::new(|| {
         let system = system_memory();
         system.total_memory().min(system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory))
     });
-    usize::try_from(*BYTES / 4 * 3).unwrap_or(usize::MAX)
+    let allowed =
+        if needed > SURELY_FITS { usize::try_from(*BYTES / 4 * 3).unwrap_or(usize::MAX) } else { SURELY_FITS };
+    if needed > allowed { Err(Error::OutOfMemory { needed, allowed }) } else { Ok(()) }
 }
 
 /// Three quarters of what the system, or the container, has left.

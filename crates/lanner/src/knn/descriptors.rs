@@ -95,16 +95,6 @@ pub fn is_usable(value: f32) -> bool {
     value.abs() <= MAX_MAGNITUDE
 }
 
-/// The greatest magnitude, or NaN if there is one. Magnitudes order like their bits.
-#[inline(always)]
-pub fn peak(rows: Rows) -> f32 {
-    let mut peak = 0;
-    for run in rows.runs::<i32>() {
-        peak = run.iter().fold(peak, |peak, &bits| peak.max(bits & i32::MAX));
-    }
-    f32::from_bits(peak as u32)
-}
-
 /// Packs rows of floats as bytes, and tells whether that kept every value.
 #[inline(always)]
 pub fn narrow(rows: Rows, mut bytes: &mut [u8]) -> bool {

@@ -8,6 +8,7 @@ use super::runs::Runs;
 use super::shortlist::Neighbor;
 use super::{Descriptors, Measure, Metric, cpu, gpu};
 use crate::device::Job;
+use crate::device::cpu::check_host_fits;
 use crate::error::require;
 use crate::{ArrayView, ElementType, Error, Result};
 
@@ -42,10 +43,7 @@ pub type Attempt<T> = std::result::Result<T, Stop>;
 
 /// Refuses a result that the host could not hold, with the copy that callers read.
 pub fn check_result_fits(neighbors: usize) -> lanner_gpu::Result<()> {
-    const SURELY_FITS: usize = 256 << 20;
-    let needed = neighbors.saturating_mul(2 * size_of::<Neighbor>());
-    let allowed = if needed > SURELY_FITS { crate::device::cpu::host_memory() } else { SURELY_FITS };
-    if needed > allowed { Err(lanner_gpu::Error::OutOfMemory { needed, allowed }) } else { Ok(()) }
+    check_host_fits(neighbors.saturating_mul(2 * size_of::<Neighbor>()))
 }
 
 impl<'a> Search<'a> {

@@ -1,8 +1,9 @@
 use fearless_simd::dispatch;
 
-use super::descriptors::{Survey, is_usable, narrow, peak};
+use super::descriptors::{Survey, is_usable, narrow};
 use super::{Descriptors, Metric};
 use crate::array::Shape;
+use crate::array::survey::peak;
 use crate::error::require;
 use crate::stored::Stored;
 use crate::{Array, Device, ElementType, Error, Keypoint, Result};

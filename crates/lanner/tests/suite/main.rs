@@ -4,6 +4,7 @@
 
 mod homography;
 mod inputs;
+mod integral;
 mod knn;
 mod knn_floats;
 mod matching;
@@ -65,8 +66,16 @@ fn main() {
     }
 
     let mut trials = Vec::new();
-    for (name, test) in
-        [runtime::TESTS, sift::TESTS, knn::TESTS, knn_floats::TESTS, matching::TESTS, homography::TESTS].concat()
+    for (name, test) in [
+        runtime::TESTS,
+        sift::TESTS,
+        knn::TESTS,
+        knn_floats::TESTS,
+        matching::TESTS,
+        homography::TESTS,
+        integral::TESTS,
+    ]
+    .concat()
     {
         for (subject, is_missing) in subjects.iter().cloned() {
             let name = format!("{}[{}]", name.trim_start_matches("suite::"), subject.name);

@@ -4,9 +4,10 @@ use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
 
 use crate::ElementType;
+use crate::array::survey::peak;
 use crate::array::{Rows, Shape};
 use crate::knn::cost::{PRODUCT_BASE, float_cost};
-use crate::knn::descriptors::{is_usable, narrow, peak};
+use crate::knn::descriptors::{is_usable, narrow};
 use crate::knn::{Measure, Metric};
 
 /// The bytes that [`load`] needs for each row.

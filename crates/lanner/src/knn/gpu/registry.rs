@@ -7,7 +7,7 @@ use crate::knn::kernels::{direct, encode, pick, prepare, rescan, scan, top_two};
 use crate::knn::{Measure, Metric};
 
 pub const THREADS: usize = 256;
-/// Words that a cube of [`KNN_SURVEY`] or [`KNN_CONVERT`] takes.
+/// Words that a cube of [`KNN_CONVERT`] takes.
 pub const CUBE_WORDS: usize = THREADS * 16;
 
 /// Consecutive train rows for which a product keeps only the best cost.
@@ -87,10 +87,6 @@ pub fn formula_and_operation(measure: Measure) -> (u32, Operation) {
 }
 
 lanner_gpu::arguments! {
-    pub struct SurveyArgs {
-        pub values: u32,
-    }
-
     pub struct ConvertArgs {
         pub rows: u32,
         /// Bytes in a source row, or floats if it `narrows`.
@@ -228,7 +224,6 @@ scan_kernel!(KNN_SCAN_BYTES_L1, ByteDifference, 1, [Sm80]);
 scan_kernel!(KNN_SCAN_FLOATS_L1, FloatDifference, 1, [Sm80]);
 
 lanner_gpu::kernels! {
-    pub static KNN_SURVEY = prepare::survey(floats, status; SurveyArgs), threads THREADS as u32;
     pub static KNN_CONVERT = prepare::convert(packed, rows; ConvertArgs), threads THREADS as u32;
     pub static KNN_PACK_MASK = prepare::pack_mask(mask, allowed; MaskArgs), threads THREADS as u32;
     pub static KNN_PACK = top_two::pack(train, packed; Pass; target), threads THREADS as u32, for target in [Sm61];

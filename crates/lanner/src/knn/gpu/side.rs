@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use lanner_gpu::{Buffer, Job, Work};
 
-use super::registry::{CUBE_WORDS, ConvertArgs, KNN_CONVERT, KNN_SURVEY, PART_BYTES, SurveyArgs};
+use super::registry::{CUBE_WORDS, ConvertArgs, KNN_CONVERT, PART_BYTES};
+use crate::array::survey::{SURVEY_BYTES, survey};
 use crate::knn::descriptors::is_usable;
 use crate::knn::search::{Attempt, Stop};
 use crate::knn::{Descriptors, Measure, Metric};
@@ -63,7 +64,7 @@ impl<'a> Side<'a> {
     /// The buffers that [`part`](Self::part) needs for so many rows.
     pub fn sizes(&self, rows: usize) -> [usize; 3] {
         let staging = if self.resident.is_some() { 0 } else { (rows * self.source_row_bytes()).next_multiple_of(4) };
-        [staging, if self.converts() { rows * self.padded_row_bytes() } else { 0 }, 8]
+        [staging, if self.converts() { rows * self.padded_row_bytes() } else { 0 }, SURVEY_BYTES]
     }
 
     pub fn part(
@@ -83,14 +84,9 @@ impl<'a> Side<'a> {
 
         let mut peak = self.known_peak.unwrap_or(0.0);
         if self.has_floats() && self.known_peak.is_none() {
-            let values = range.len() * width;
-            job.fill(status, 0)?;
-            let work = Work::new(values.div_ceil(CUBE_WORDS), CUBE_WORDS * 30);
-            // SAFETY: the kernel clamps its indices to the values.
-            unsafe { job.launch(&KNN_SURVEY, [&packed, status], &SurveyArgs { values: values as u32 }, work)? };
-            let status = job.read_vec::<u32>(status, 2)?;
-            peak = f32::from_bits(status[0]);
-            if !is_usable(peak) || (self.narrows() && (peak > 255.0 || status[1] != 0)) {
+            let are_natural;
+            (peak, are_natural) = survey(job, &packed, range.len() * width, status)?;
+            if !is_usable(peak) || (self.narrows() && (peak > 255.0 || !are_natural)) {
                 return Err(Stop::Misfit);
             }
         }

@@ -2,34 +2,7 @@
 
 use cubecl::prelude::*;
 
-use crate::knn::gpu::registry::{CUBE_WORDS, ConvertArgs, GROUP_ROWS, MaskArgs, SurveyArgs, THREADS};
-
-/// Raises `status[0]` to the bits of the greatest magnitude, and `status[1]` to 1 if a float is no natural number.
-#[cube]
-pub fn survey(cube: u32, floats: &[u32], status: &mut [Atomic<u32>], args: &SurveyArgs) {
-    let highest = Shared::<[Atomic<u32>]>::new_slice(2usize);
-    if UNIT_POS < 2 {
-        highest[UNIT_POS as usize].store(0u32);
-    }
-    let mut peak = 0u32;
-    let mut is_unnatural = false;
-    #[unroll]
-    for step in 0..CUBE_WORDS / THREADS {
-        let bits =
-            floats[min(cube as usize * CUBE_WORDS + step * THREADS + UNIT_POS as usize, args.values as usize - 1)];
-        peak = max(peak, bits & 0x7fff_ffff);
-        is_unnatural |= f32::reinterpret(bits).abs().floor() != f32::reinterpret(bits);
-    }
-    sync_cube();
-    highest[0].fetch_max(peak);
-    if is_unnatural && highest[1].load() == 0 {
-        highest[1].store(1u32);
-    }
-    sync_cube();
-    if UNIT_POS < 2 {
-        status[UNIT_POS as usize].fetch_max(highest[UNIT_POS as usize].load());
-    }
-}
+use crate::knn::gpu::registry::{CUBE_WORDS, ConvertArgs, GROUP_ROWS, MaskArgs, THREADS};
 
 /// Pads packed rows to whole parts. On the way it may narrow floats to bytes, and follow each byte by the parities
 /// of its pairs of bits.

@@ -1,25 +1,19 @@
 use cubecl::prelude::*;
 
 use super::F4;
+use crate::array::element::packed_value;
 use crate::array::luma::{float_luma, integer_luma};
 use crate::sift::gpu::registry::{DoubleArgs, STATUS_BAD_PIXEL, THREADS};
-
-/// A value of the packed input: an integer, or the bits of a float.
-#[cube]
-fn element(image: &[u32], args: &DoubleArgs, index: u32) -> u32 {
-    let byte = index * args.element_bytes;
-    (image[byte as usize / 4] >> (byte % 4 * 8)) & (0xffff_ffffu32 >> (32 - 8 * args.element_bytes))
-}
 
 /// A pixel's brightness, clamped to the image. One that is not finite or too bright reads as 0 and sets the status.
 #[cube]
 fn pixel(image: &[u32], status: &mut [Atomic<u32>], args: &DoubleArgs, x: u32, y: u32) -> f32 {
     let first = (min(y, args.height - 1) * args.width + min(x, args.width - 1)) * args.channels;
     let is_float = args.element_bytes == 4;
-    let mut gray = element(image, args, first);
+    let mut gray = packed_value(image, first, args.element_bytes);
     if args.channels >= 3 {
-        let green = element(image, args, first + 1);
-        let blue = element(image, args, first + 2);
+        let green = packed_value(image, first + 1, args.element_bytes);
+        let blue = packed_value(image, first + 2, args.element_bytes);
         let of_floats = float_luma(f32::reinterpret(gray), f32::reinterpret(green), f32::reinterpret(blue));
         gray = select(is_float, u32::reinterpret(of_floats), integer_luma(gray, green, blue));
     }

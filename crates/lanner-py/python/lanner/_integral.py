@@ -1,0 +1,30 @@
+import math
+from typing import Any
+
+from numpy.typing import ArrayLike, NDArray
+
+from lanner import _lanner
+from lanner._arrays import as_image
+from lanner._devices import DeviceLike, Progress, resolve
+from lanner._lanner import DeviceArray
+
+
+def integral(
+    image: ArrayLike | DeviceArray,
+    kind: str = "sums",
+    *,
+    wrap: bool = False,
+    device: DeviceLike = None,
+    progress: Progress = None,
+) -> NDArray[Any]:
+    """The integral image of each channel, one row and one column larger: int64 for integers, float64 for floats.
+
+    Args:
+        image: Up to 4 channels of uint8, uint16 or floats.
+        kind: `sums`, `squares`, or `tilted` for the sums at 45 degrees.
+        wrap: Keep only the low 32 bits, as uint32. Wrapping arithmetic then still gives any box whose own sum fits.
+    """
+    pixels = as_image(image, "image")
+    chosen = resolve(device, pixels.device if isinstance(pixels, DeviceArray) else None)
+    words, dtype, shape = _lanner.integral(chosen, progress, pixels, kind, bool(wrap))
+    return words.view(dtype)[: math.prod(shape)].reshape(shape[: len(pixels.shape)])

@@ -1,0 +1,269 @@
+//! Integral images on a GPU. An image that does not fit the memory limit passes through in bands of whole rows.
+
+use lanner_gpu::{Buffer, Job, Kernel, Result, Work, zeroed_vec};
+
+#[cfg(feature = "kernel-source")]
+use super::kernels;
+use super::{IntegralKind, Request, SumType};
+use crate::array::survey::{SURVEY_BYTES, survey};
+use crate::stored::Stored;
+
+pub const THREADS: usize = 256;
+pub const TILE_ROWS: usize = 32;
+/// Keeps a band's copies short enough to cancel, and its indices within 32 bits.
+const MAX_BAND_BYTES: usize = 1 << 30;
+/// The most steps that a thread takes along a line in one launch.
+const MAX_STEPS: usize = 4096;
+/// The greatest term is under 2^this units, which leaves room for 2^31 of them and a sign.
+const TERM_BITS: i32 = 96;
+
+lanner_gpu::arguments! {
+    pub struct Band {
+        pub width: u32,
+        pub height: u32,
+        pub channels: u32,
+        pub channel: u32,
+        pub element_bytes: u32,
+        pub squares: u32,
+        /// Fixed-point sums count in units of 2^this.
+        pub unit_exponent: i32,
+        pub has_earlier: u32,
+    }
+
+    /// Lines come in runs of `run` that start next to each other.
+    pub struct ScanArgs {
+        pub lines: u32,
+        pub offset: u32,
+        pub run: u32,
+        pub run_stride: u32,
+        pub step_stride: u32,
+        pub first: u32,
+        pub end: u32,
+    }
+
+    pub struct DiagonalArgs {
+        pub width: u32,
+        pub channels: u32,
+        pub first_row: u32,
+        pub last_row: u32,
+        pub rises: u32,
+    }
+
+    pub struct FinishArgs {
+        pub values: u32,
+        pub is_tilted: u32,
+        pub unit_exponent: i32,
+    }
+
+    pub struct CopyArgs {
+        pub from: u32,
+        pub words: u32,
+    }
+}
+
+/// The kernels for sums of one size.
+struct Kernels {
+    limbs: usize,
+    totals: &'static Kernel<Band, 4>,
+    write: &'static Kernel<Band, 4>,
+    scan: &'static Kernel<ScanArgs, 1>,
+    diagonals: &'static Kernel<DiagonalArgs, 2>,
+    finish: &'static Kernel<FinishArgs, 3>,
+}
+
+macro_rules! sum_kernels {
+    ($set:ident, $limbs:expr, $totals:ident, $write:ident, $scan:ident, $diagonals:ident, $finish:ident) => {
+        lanner_gpu::kernels! {
+            static $totals = kernels::sum_tile(image, columns, edges, sums; Band; $limbs, false), threads THREADS as u32;
+            static $write = kernels::sum_tile(image, columns, edges, sums; Band; $limbs, true), threads THREADS as u32;
+            static $scan = kernels::scan_lines(values; ScanArgs; $limbs), threads THREADS as u32;
+            static $diagonals = kernels::sum_diagonals(sums, along; DiagonalArgs; $limbs), threads THREADS as u32;
+            static $finish = kernels::finish(sums, falling, result; FinishArgs; $limbs), threads THREADS as u32;
+        }
+        static $set: Kernels =
+            Kernels { limbs: $limbs, totals: &$totals, write: &$write, scan: &$scan, diagonals: &$diagonals, finish: &$finish };
+    };
+}
+sum_kernels!(OF_32, 1, SUM32_TOTALS, SUM32_WRITE, SUM32_SCAN, SUM32_DIAGONALS, SUM32_FINISH);
+sum_kernels!(OF_64, 2, SUM64_TOTALS, SUM64_WRITE, SUM64_SCAN, SUM64_DIAGONALS, SUM64_FINISH);
+sum_kernels!(OF_128, 4, SUM128_TOTALS, SUM128_WRITE, SUM128_SCAN, SUM128_DIAGONALS, SUM128_FINISH);
+
+lanner_gpu::kernels! {
+    static SUM_COPY_ROW = kernels::copy_row(words; CopyArgs), threads THREADS as u32;
+}
+
+/// `peak` is given for floats on the host. Gives nothing if a float is not finite.
+pub fn run(job: &mut Job, request: &Request, peak: Option<f32>) -> Result<Option<Stored<u64>>> {
+    let (image, row_values, is_tilted) = (request.image, request.row_values(), request.kind == IntegralKind::Tilted);
+    let (width, height, row_bytes, resident) =
+        (image.width(), image.height(), image.shape.row_bytes(), image.on(job.gpu()));
+    let kernels = match request.sum_type {
+        SumType::U32 => &OF_32,
+        SumType::I64 => &OF_64,
+        SumType::F64 => &OF_128,
+    };
+    let (sum_bytes, needs_finish) = (4 * kernels.limbs, is_tilted || request.sum_type == SumType::F64);
+    let sizes = |rows: usize| {
+        let (down, sums) = (rows.div_ceil(TILE_ROWS), ((rows + 1) * row_values * sum_bytes).next_multiple_of(8));
+        let [diagonals, result] = [usize::from(is_tilted) * sums, usize::from(needs_finish) * 8 * request.words(rows)];
+        let staging = if resident.is_some() && rows == height { 0 } else { (rows * row_bytes).next_multiple_of(4) };
+        let edges = down * width.div_ceil(THREADS) * TILE_ROWS * sum_bytes;
+        [sums, diagonals, diagonals, result, staging, down * width * sum_bytes, edges, SURVEY_BYTES]
+    };
+    let mut rows = height;
+    while rows > 1 && (sizes(rows)[0] > MAX_BAND_BYTES || job.check_fits(&sizes(rows)).is_err()) {
+        rows = rows.div_ceil(2);
+    }
+    job.check_fits(&sizes(rows))?;
+    job.reserve(&sizes(rows))?;
+    let [sums, rising, falling, result, staging, columns, edges, status] = job.allocate_each(sizes(rows))?;
+
+    job.begin_step(0.0..0.0);
+    let peak = match (peak, resident) {
+        (None, Some(floats)) if request.sum_type == SumType::F64 => {
+            survey(job, floats, image.shape.bytes() / 4, &status)?.0
+        }
+        _ => peak.unwrap_or(0.0),
+    };
+    if !peak.is_finite() {
+        return Ok(None);
+    }
+    let squares = request.kind == IntegralKind::Squares;
+    let unit_exponent = ((peak.to_bits() >> 23).max(1) as i32 - 126) * (1 + i32::from(squares)) - TERM_BITS;
+
+    let carried = &[&sums, &rising, &falling][..if is_tilted { 3 } else { 1 }];
+    let (result, mut words) = (
+        if needs_finish { &result } else { &sums },
+        zeroed_vec(if rows < height { request.words(height) } else { 0 })?,
+    );
+    for first in (0..height).step_by(rows) {
+        let count = rows.min(height - first);
+        job.begin_step(first as f64 / height as f64..(first + count) as f64 / height as f64);
+        let pixels = match resident.filter(|_| rows == height) {
+            Some(pixels) => pixels,
+            None => image.rows()?.range(first..first + count).upload(job, &staging, row_bytes).map(|()| &staging)?,
+        };
+        for buffer in carried {
+            start_band(job, buffer, row_values * kernels.limbs, if first == 0 { 0 } else { rows })?;
+        }
+        for channel in 0..image.channels() as u32 {
+            let band = Band {
+                width: width as u32,
+                height: count as u32,
+                channels: image.channels() as u32,
+                channel,
+                element_bytes: image.element_type().bytes() as u32,
+                squares: squares.into(),
+                unit_exponent,
+                has_earlier: (first > 0).into(),
+            };
+            kernels.sum_upright(job, &band, [pixels, &columns, &edges, &sums])?;
+        }
+        if is_tilted {
+            kernels.sum_diagonals(job, request, count, [&sums, &rising, &falling])?;
+        }
+        let values = (count + 1) * row_values;
+        if needs_finish {
+            let args = FinishArgs { values: values as u32, is_tilted: is_tilted.into(), unit_exponent };
+            let work = Work::new(values.div_ceil(THREADS), THREADS * 40 * kernels.limbs);
+            // SAFETY: all three hold the band's values; `falling` is read only if it is tilted.
+            unsafe {
+                job.launch(kernels.finish, [if is_tilted { &rising } else { &sums }, &falling, result], &args, work)?
+            };
+        }
+        if rows == height {
+            job.finish()?;
+            return Ok(Some(Stored::resident(job.gpu(), result.clone(), request.words(height))));
+        }
+        let bytes = request.sum_type.bytes();
+        job.read(&mut [(
+            result,
+            &mut bytemuck::cast_slice_mut(&mut words)[first * row_values * bytes..][..values * bytes],
+        )])?;
+    }
+    Ok(Some(words.into()))
+}
+
+/// Sets a buffer's first row to zero, or to the last of the band before, which had `last_rows`.
+fn start_band(job: &mut Job, buffer: &Buffer, row_words: usize, last_rows: usize) -> Result<()> {
+    if last_rows == 0 {
+        return job.fill(&buffer.slice(0..4 * row_words), 0);
+    }
+    let args = CopyArgs { from: (last_rows * row_words) as u32, words: row_words as u32 };
+    // SAFETY: the buffer has that row.
+    unsafe { job.launch(&SUM_COPY_ROW, [buffer], &args, Work::new(row_words.div_ceil(THREADS), THREADS * 20)) }
+}
+
+impl Kernels {
+    /// Steps along a line that keep a cube short.
+    fn steps(&self, job: &Job) -> usize {
+        (job.longest_cube() / self.step_instructions()).clamp(16, MAX_STEPS)
+    }
+
+    fn step_instructions(&self) -> usize {
+        THREADS * 30 * self.limbs
+    }
+
+    fn sum_upright(&self, job: &mut Job, band: &Band, [pixels, columns, edges, sums]: [&Buffer; 4]) -> Result<()> {
+        let (across, down, rows) =
+            (band.width.div_ceil(THREADS as u32), band.height.div_ceil(TILE_ROWS as u32), TILE_ROWS as u32);
+        let work = Work::new((across * down) as usize, THREADS * TILE_ROWS * 40 * self.limbs * self.limbs);
+        // SAFETY: the kernel clamps its reads to the band, and the buffers were sized for its tiles.
+        unsafe { job.launch(self.totals, [pixels, columns, edges, &sums.unused()], band, work)? };
+        let lines = |lines, offset, run, run_stride, step_stride, end| ScanArgs {
+            lines,
+            offset,
+            run,
+            run_stride,
+            step_stride,
+            first: 1,
+            end,
+        };
+        // Columns down the tiles, edges across them, and then each tile's last edge down.
+        self.scan(job, columns, lines(band.width, 0, band.width, 0, band.width, down))?;
+        self.scan(job, edges, lines(down * rows, 0, rows, across * rows, rows, across))?;
+        self.scan(job, edges, lines(across, rows - 1, 1, rows, across * rows, down))?;
+        // SAFETY: as above.
+        unsafe { job.launch(self.write, [pixels, columns, edges, sums], band, work) }
+    }
+
+    fn scan(&self, job: &mut Job, values: &Buffer, whole: ScanArgs) -> Result<()> {
+        let steps = self.steps(job);
+        for first in (whole.first..whole.end).step_by(steps) {
+            let args = ScanArgs { first, end: whole.end.min(first + steps as u32), ..whole };
+            let work = Work::new(
+                (args.lines as usize).div_ceil(THREADS),
+                (args.end - first) as usize * self.step_instructions(),
+            );
+            // SAFETY: the caller's lines lie inside the buffer.
+            unsafe { job.launch(self.scan, [values], &args, work)? };
+        }
+        Ok(())
+    }
+
+    fn sum_diagonals(
+        &self,
+        job: &mut Job,
+        request: &Request,
+        rows: usize,
+        [sums, rising, falling]: [&Buffer; 3],
+    ) -> Result<()> {
+        let (width, channels) = (request.image.width(), request.image.channels());
+        // A diagonal is no longer than the image is wide.
+        let at_once = if width <= self.steps(job) { rows } else { self.steps(job) };
+        for first in (0..rows).step_by(at_once) {
+            let count = at_once.min(rows - first);
+            let work = Work::new(
+                ((width + 1 + count) * channels).div_ceil(THREADS),
+                count.min(width) * self.step_instructions(),
+            );
+            for (along, rises) in [(rising, 1), (falling, 0)] {
+                let (first_row, last_row) = (first as u32, (first + count) as u32);
+                let args = DiagonalArgs { width: width as u32, channels: channels as u32, first_row, last_row, rises };
+                // SAFETY: a thread stops at the last row and at the far edge.
+                unsafe { job.launch(self.diagonals, [sums, along], &args, work)? };
+            }
+        }
+        Ok(())
+    }
+}

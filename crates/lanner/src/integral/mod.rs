@@ -1,0 +1,199 @@
+//! Integral images: for each corner between pixels, the sum of all pixels above it and to its left.
+//!
+//! Each is a sum down the image of the rows' prefix sums `R`. The upright one sums `R` along columns. The tilted one
+//! covers a triangle, whose rows end on two diagonals, so it is the sum of `R` along the one less that along the other.
+
+mod cpu;
+mod gpu;
+#[cfg(feature = "kernel-source")]
+mod kernels;
+mod rows;
+
+use bytemuck::Pod;
+use fearless_simd::dispatch;
+
+use crate::array::survey::peak;
+use crate::device::Job;
+use crate::device::cpu::check_host_fits;
+use crate::error::require;
+use crate::stored::Stored;
+use crate::{ArrayView, Device, ElementType, Error, Result};
+
+/// Sums of squares of more 16-bit pixels could pass 2^63.
+const MAX_PIXELS: usize = 1 << 31;
+
+/// What an integral image sums.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum IntegralKind {
+    /// The pixels above and to the left.
+    #[default]
+    Sums,
+    /// Their squares.
+    Squares,
+    /// At (x, y), the triangle that widens upward at 45 degrees from pixel (x - 1, y - 1).
+    Tilted,
+}
+
+impl std::str::FromStr for IntegralKind {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let mut all = [Self::Sums, Self::Squares, Self::Tilted].into_iter();
+        all.find(|kind| name.trim().eq_ignore_ascii_case(&format!("{kind:?}"))).ok_or_else(|| {
+            Error::InvalidInput(format!("{name:?} is not a kind of integral; use sums, squares or tilted"))
+        })
+    }
+}
+
+/// Options of [`integral`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct IntegralOptions {
+    /// What is summed.
+    pub kind: IntegralKind,
+    /// Keep only the low 32 bits, as `u32`. Wrapping arithmetic then still gives any box whose own sum fits.
+    pub wrap: bool,
+}
+
+/// The type of an integral image's values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SumType {
+    /// Wrapped sums of integers.
+    U32,
+    /// Sums of integers.
+    I64,
+    /// Sums of floats.
+    F64,
+}
+
+impl SumType {
+    fn bytes(self) -> usize {
+        if self == Self::U32 { 4 } else { 8 }
+    }
+}
+
+/// A type that integral images hold.
+pub trait Sum: Pod {
+    /// The run-time name of this type.
+    const TYPE: SumType;
+}
+
+impl Sum for u32 {
+    const TYPE: SumType = SumType::U32;
+}
+
+impl Sum for i64 {
+    const TYPE: SumType = SumType::I64;
+}
+
+impl Sum for f64 {
+    const TYPE: SumType = SumType::F64;
+}
+
+/// The result of [`integral`]: one row and one column larger than the image, with its channels interleaved.
+pub struct Integral {
+    size: [usize; 3],
+    sum_type: SumType,
+    words: Stored<u64>,
+}
+
+impl Integral {
+    /// Rows, columns and channels.
+    pub fn shape(&self) -> [usize; 3] {
+        self.size
+    }
+
+    /// The type of the values.
+    pub fn sum_type(&self) -> SumType {
+        self.sum_type
+    }
+
+    /// The values row after row, copied from the GPU on first use. Fails if `T` is not their type.
+    pub fn values<T: Sum>(&self) -> Result<&[T]> {
+        require!(T::TYPE == self.sum_type, "the integral holds {:?}, not {:?}", self.sum_type, T::TYPE);
+        Ok(&bytemuck::cast_slice(self.words.host()?)[..self.size.iter().product()])
+    }
+
+    /// The memory of the values, which may end with four bytes of padding.
+    pub fn into_words(self) -> Result<Vec<u64>> {
+        Ok(self.words.into_host()?)
+    }
+}
+
+impl std::fmt::Debug for Integral {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Integral").field("shape", &self.size).field("sum_type", &self.sum_type).finish()
+    }
+}
+
+/// A checked call.
+#[derive(Clone, Copy)]
+struct Request<'a> {
+    image: ArrayView<'a>,
+    kind: IntegralKind,
+    sum_type: SumType,
+}
+
+impl Request<'_> {
+    /// Values in a row of the result.
+    fn row_values(&self) -> usize {
+        (self.image.width() + 1) * self.image.channels()
+    }
+
+    /// 64-bit words that hold the sums of so many rows of the image.
+    fn words(&self, rows: usize) -> usize {
+        ((rows + 1) * self.row_values() * self.sum_type.bytes()).div_ceil(8)
+    }
+
+    fn not_finite(&self) -> Error {
+        let find = |rows: crate::array::Rows| {
+            (0..self.image.height()).find_map(|y| {
+                let (place, value) = rows.row::<f32>(y).iter().enumerate().find(|(_, value)| !value.is_finite())?;
+                Some(format!("the pixel at ({}, {y}) is {value}", place / self.image.channels()))
+            })
+        };
+        match self.image.rows().map(find) {
+            Ok(cause) => Error::InvalidInput(cause.unwrap_or_else(|| "the image changed during the call".into())),
+            Err(error) => error.into(),
+        }
+    }
+}
+
+/// The integral image of each channel, in a type that cannot overflow: `i64` for integers, and `f64` for floats.
+///
+/// ```
+/// use lanner::{ArrayView, Device, integral};
+///
+/// let sums = integral(&Device::new("cpu")?, ArrayView::new(&[1u8, 2, 3, 4], 2, 2)?, &Default::default())?;
+/// assert_eq!(sums.values::<i64>()?, [0, 0, 0, 0, 1, 3, 0, 4, 10]);
+/// # Ok::<(), lanner::Error>(())
+/// ```
+pub fn integral<'a>(device: &Device, image: impl Into<ArrayView<'a>>, options: &IntegralOptions) -> Result<Integral> {
+    let image = image.into();
+    let (width, height, has_floats) = (image.width(), image.height(), image.element_type() == ElementType::F32);
+    require!(!(has_floats && options.wrap), "only sums of integers can wrap, but the image holds f32");
+    require!(
+        width.saturating_mul(height) <= MAX_PIXELS,
+        "the image is {width}x{height}, over the limit of 2^31 pixels"
+    );
+    let sum_type = if has_floats {
+        SumType::F64
+    } else if options.wrap {
+        SumType::U32
+    } else {
+        SumType::I64
+    };
+    let request = Request { image, kind: options.kind, sum_type };
+    check_host_fits(8 * request.words(height))?;
+
+    let words = match &mut device.job("integral")? {
+        _ if width == 0 || height == 0 => Some(vec![0; request.words(height)].into()),
+        Job::Cpu(job) => cpu::run(job, &request)?.map(Stored::from),
+        Job::Gpu(job) => {
+            let rows = (has_floats && image.on(job.gpu()).is_none()).then(|| image.rows()).transpose()?;
+            let peak = rows.map(|rows| dispatch!(device.simd_level(), _ => peak(rows)));
+            job.retry_smaller(|job| gpu::run(job, &request, peak))?
+        }
+    };
+    let words = words.ok_or_else(|| request.not_finite())?;
+    Ok(Integral { size: [height + 1, width + 1, image.channels()], sum_type, words })
+}

@@ -1,0 +1,159 @@
+//! The prefix sums of one row on the CPU, for each type of pixel and of sum.
+
+use std::num::Wrapping;
+use std::ops::{Add, Sub};
+
+use bytemuck::Pod;
+use fearless_simd::prelude::*;
+use fearless_simd::{u8x16, u16x16, u32x16, u64x8};
+
+use crate::{Element, ElementType};
+
+/// This many squares of bytes, or 16-bit values, sum within 32 bits.
+const NARROW_RUN: usize = 1 << 16;
+
+/// A sum as the CPU keeps it.
+pub trait Total: Pod + Send + Sync + Add<Output = Self> + Sub<Output = Self> {
+    fn of<P: Element, const SQUARES: bool>(pixel: P) -> Self;
+}
+
+/// The bits of an integer pixel.
+#[inline(always)]
+fn integer<P: Element>(pixel: P) -> u32 {
+    if P::TYPE == ElementType::U8 {
+        bytemuck::cast::<P, u8>(pixel).into()
+    } else {
+        bytemuck::cast::<P, u16>(pixel).into()
+    }
+}
+
+impl Total for Wrapping<u32> {
+    #[inline(always)]
+    fn of<P: Element, const SQUARES: bool>(pixel: P) -> Self {
+        Self(if SQUARES { integer(pixel) * integer(pixel) } else { integer(pixel) })
+    }
+}
+
+impl Total for i64 {
+    #[inline(always)]
+    fn of<P: Element, const SQUARES: bool>(pixel: P) -> Self {
+        Wrapping::of::<P, SQUARES>(pixel).0.into()
+    }
+}
+
+impl Total for f64 {
+    #[inline(always)]
+    fn of<P: Element, const SQUARES: bool>(pixel: P) -> Self {
+        let value = f64::from(pixel.into());
+        if SQUARES { value * value } else { value }
+    }
+}
+
+/// Sets `sums` to `above` plus the prefix sums of each channel of a row.
+#[inline(always)]
+pub fn add_prefix<S: Simd, P: Element, T: Total, const SQUARES: bool>(
+    simd: S,
+    row: &[P],
+    above: &[T],
+    sums: &mut [T],
+    channels: usize,
+) {
+    let fits_32_bits = P::TYPE == ElementType::U8 || (P::TYPE == ElementType::U16 && (!SQUARES || size_of::<T>() == 4));
+    match channels {
+        1 if fits_32_bits => in_vectors::<S, P, T, SQUARES, 1>(simd, row, above, sums),
+        2 if fits_32_bits => in_vectors::<S, P, T, SQUARES, 2>(simd, row, above, sums),
+        3 if fits_32_bits => in_vectors::<S, P, T, SQUARES, 3>(simd, row, above, sums),
+        _ if fits_32_bits => in_vectors::<S, P, T, SQUARES, 4>(simd, row, above, sums),
+        1 => by_pixel::<P, T, SQUARES, 1>(row, above, sums, [T::zeroed(); 1]),
+        2 => by_pixel::<P, T, SQUARES, 2>(row, above, sums, [T::zeroed(); 2]),
+        3 => by_pixel::<P, T, SQUARES, 3>(row, above, sums, [T::zeroed(); 3]),
+        _ => by_pixel::<P, T, SQUARES, 4>(row, above, sums, [T::zeroed(); 4]),
+    }
+}
+
+#[inline(always)]
+fn by_pixel<P: Element, T: Total, const SQUARES: bool, const CHANNELS: usize>(
+    row: &[P],
+    above: &[T],
+    sums: &mut [T],
+    mut prefix: [T; CHANNELS],
+) {
+    let inputs = row.as_chunks::<CHANNELS>().0.iter().zip(above.as_chunks::<CHANNELS>().0);
+    for (sums, (pixel, above)) in sums.as_chunks_mut::<CHANNELS>().0.iter_mut().zip(inputs) {
+        for channel in 0..CHANNELS {
+            prefix[channel] = prefix[channel] + T::of::<P, SQUARES>(pixel[channel]);
+            sums[channel] = above[channel] + prefix[channel];
+        }
+    }
+}
+
+/// Integers, as many whole pixels at a time as a vector of sixteen holds. Beyond one run, and in the last values of a
+/// row, the pixels go one by one.
+#[inline(always)]
+fn in_vectors<S: Simd, P: Element, T: Total, const SQUARES: bool, const CHANNELS: usize>(
+    simd: S,
+    row: &[P],
+    above: &[T],
+    sums: &mut [T],
+) {
+    let (step, end) =
+        (16 / CHANNELS * CHANNELS, row.len().min(if size_of::<T>() == 4 { usize::MAX } else { NARROW_RUN }));
+    let (above, sums) = (&above[..row.len()], &mut sums[..row.len()]);
+    let (mut done, mut carried) = (0, u32x16::splat(simd, 0));
+    while done + 16 <= end {
+        let terms = load::<S, P>(simd, &row[done..done + 16]);
+        let prefix = scan::<S, CHANNELS>(if SQUARES { terms * terms } else { terms });
+        store(simd, prefix + carried, &above[done..done + 16], &mut sums[done..done + 16]);
+        let last_pixel =
+            u32x16::from_fn(simd, |lane| 0x0302_0100 + 0x0404_0404 * (step - CHANNELS + lane % CHANNELS) as u32);
+        carried += prefix.swizzle_dyn(last_pixel.to_bytes());
+        done += step;
+    }
+    let mut prefix = [T::zeroed(); CHANNELS];
+    if done > 0 {
+        (0..CHANNELS)
+            .for_each(|channel| prefix[channel] = sums[done - CHANNELS + channel] - above[done - CHANNELS + channel]);
+    }
+    by_pixel::<P, T, SQUARES, CHANNELS>(&row[done..], &above[done..], &mut sums[done..], prefix);
+}
+
+#[inline(always)]
+fn load<S: Simd, P: Element>(simd: S, pixels: &[P]) -> u32x16<S> {
+    let halves = if P::TYPE == ElementType::U8 {
+        let (low, high) = u8x16::from_slice(simd, bytemuck::cast_slice(pixels)).widen();
+        low.combine(high)
+    } else {
+        u16x16::from_slice(simd, bytemuck::cast_slice(pixels))
+    };
+    let (low, high) = halves.widen();
+    low.combine(high)
+}
+
+/// Each addition doubles the pixels that a lane has summed.
+#[inline(always)]
+fn scan<S: Simd, const CHANNELS: usize>(mut sums: u32x16<S>) -> u32x16<S> {
+    if CHANNELS == 3 {
+        sums += sums.shift_elements_right::<3>(0);
+        sums += sums.shift_elements_right::<6>(0);
+        return sums + sums.shift_elements_right::<12>(0);
+    }
+    if CHANNELS == 1 {
+        sums += sums.shift_elements_right::<1>(0);
+    }
+    if CHANNELS <= 2 {
+        sums += sums.shift_elements_right::<2>(0);
+    }
+    sums += sums.shift_elements_right::<4>(0);
+    sums + sums.shift_elements_right::<8>(0)
+}
+
+#[inline(always)]
+fn store<S: Simd, T: Total>(simd: S, prefix: u32x16<S>, above: &[T], sums: &mut [T]) {
+    if size_of::<T>() == 4 {
+        return (prefix + u32x16::from_slice(simd, bytemuck::cast_slice(above)))
+            .store_slice(bytemuck::cast_slice_mut(sums));
+    }
+    let ((low, high), above, sums) = (prefix.widen(), bytemuck::cast_slice(above), bytemuck::cast_slice_mut(sums));
+    (low + u64x8::from_slice(simd, &above[..8])).store_slice(&mut sums[..8]);
+    (high + u64x8::from_slice(simd, &above[8..])).store_slice(&mut sums[8..]);
+}
