@@ -1,29 +1,38 @@
-use lanner::{IntegralOptions, SumType};
-use numpy::IntoPyArray;
+use lanner::{IntegralOptions, integral_into};
+use numpy::PyReadwriteArrayDyn;
 use pyo3::prelude::*;
 
-use crate::arrays::{Flat, Input};
+use crate::arrays::Input;
 use crate::calls::{call, exception};
 use crate::device::Device;
 
-/// Gives the memory of the values, their NumPy type and their shape.
+#[derive(FromPyObject)]
+pub enum Sums<'py> {
+    I64(PyReadwriteArrayDyn<'py, i64>),
+    U32(PyReadwriteArrayDyn<'py, u32>),
+    F64(PyReadwriteArrayDyn<'py, f64>),
+}
+
+/// NumPy allocates the result, since it need not clear the memory first.
 #[pyfunction]
-pub fn integral<'py>(
-    device: &Bound<'py, Device>,
+pub fn integral(
+    device: &Bound<Device>,
     progress: Option<Py<PyAny>>,
     image: Input,
     kind: &str,
     wrap: bool,
-) -> PyResult<(Flat<'py, u64>, &'static str, [usize; 3])> {
+    sums: Sums,
+) -> PyResult<()> {
     let (image, options) = (image.view()?, IntegralOptions { kind: kind.parse().map_err(exception)?, wrap });
-    let (sum_type, shape, words) = call(device, progress, |device| {
-        let sums = lanner::integral(device, image, &options)?;
-        Ok((sums.sum_type(), sums.shape(), sums.into_words()?))
-    })?;
-    let name = match sum_type {
-        SumType::U32 => "uint32",
-        SumType::I64 => "int64",
-        SumType::F64 => "float64",
-    };
-    Ok((words.into_pyarray(device.py()), name, shape))
+    macro_rules! fill {
+        ($sums:ident) => {{
+            let sums = $sums.as_slice_mut()?;
+            call(device, progress, |device| integral_into(device, image, &options, sums))
+        }};
+    }
+    match sums {
+        Sums::I64(mut sums) => fill!(sums),
+        Sums::U32(mut sums) => fill!(sums),
+        Sums::F64(mut sums) => fill!(sums),
+    }
 }

@@ -35,7 +35,7 @@ pub use device::{Device, DeviceInfo, DeviceOptions, devices, parse_bytes};
 pub use error::{Error, Result};
 pub use features::{Features, Keypoint};
 pub use homography::{Homography, HomographyOptions, PointPairs, find_homography};
-pub use integral::{Integral, IntegralKind, IntegralOptions, Sum, SumType, integral};
+pub use integral::{Integral, IntegralKind, IntegralOptions, Sum, SumType, integral, integral_into};
 pub use knn::{Descriptors, KnnOptions, Metric, NeighborLists, Neighbors, RadiusOptions, TrainSet, knn, radius_search};
 pub use lanner_gpu::{Progress, Stats};
 pub use matching::{Match, MatchOptions, Matches, match_features};

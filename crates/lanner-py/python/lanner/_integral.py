@@ -1,6 +1,6 @@
-import math
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lanner import _lanner
@@ -26,5 +26,8 @@ def integral(
     """
     pixels = as_image(image, "image")
     chosen = resolve(device, pixels.device if isinstance(pixels, DeviceArray) else None)
-    words, dtype, shape = _lanner.integral(chosen, progress, pixels, kind, bool(wrap))
-    return words.view(dtype)[: math.prod(shape)].reshape(shape[: len(pixels.shape)])
+    height, width, *channels = pixels.shape
+    dtype = np.uint32 if wrap else np.float64 if _lanner.holds_floats(pixels) else np.int64
+    sums = np.empty((height + 1, width + 1, *channels), dtype)
+    _lanner.integral(chosen, progress, pixels, kind, bool(wrap), sums)
+    return sums

@@ -1,6 +1,6 @@
 import os
 from collections.abc import Callable, Sequence
-from typing import TypeAlias, final
+from typing import Any, TypeAlias, final
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -117,9 +117,7 @@ def sift(
     white_level: float | None,
     keep_unsettled: bool,
 ) -> Features: ...
-def integral(
-    device: Device, progress: _Progress, image: _Input, kind: str, wrap: bool
-) -> tuple[NDArray[np.uint64], str, list[int]]: ...
+def integral(device: Device, progress: _Progress, image: _Input, kind: str, wrap: bool, sums: NDArray[Any]) -> None: ...
 def holds_floats(side: _Side) -> bool: ...
 def knn(
     device: Device, progress: _Progress, query: _Side, train: _Side, metric: str | None, mask: _Input | None, k: int

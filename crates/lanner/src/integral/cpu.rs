@@ -5,11 +5,11 @@ use std::num::Wrapping;
 use std::ops::Range;
 
 use fearless_simd::dispatch;
-use lanner_gpu::{Result, zeroed_vec};
+use lanner_gpu::Result;
 use parking_lot::Mutex;
 
 use super::rows::{Total, add_prefix};
-use super::{IntegralKind, Request, SumType};
+use super::{IntegralKind, Outcome, Request, SumType};
 use crate::array::Rows;
 use crate::device::cpu::CpuJob;
 use crate::{Element, ElementType};
@@ -18,28 +18,28 @@ use crate::{Element, ElementType};
 const BAND_VALUES: usize = 1 << 18;
 const MIN_BAND_ROWS: usize = 32;
 
-/// Gives nothing if a float is not finite.
-pub fn run(job: &mut CpuJob, request: &Request) -> Result<Option<Vec<u64>>> {
-    let (rows, mut words) = (request.image.rows()?, zeroed_vec::<u64>(request.words(request.image.height()))?);
-    let values = (rows.shape.height + 1) * request.row_values();
+pub fn run(job: &mut CpuJob, request: &Request, bytes: &mut [u8]) -> Result<Outcome> {
+    let rows = request.image.rows()?;
     match (rows.shape.element, request.sum_type) {
-        (ElementType::U8, SumType::U32) => run_as::<u8, Wrapping<u32>>(job, request, rows, &mut words)?,
-        (ElementType::U16, SumType::U32) => run_as::<u16, Wrapping<u32>>(job, request, rows, &mut words)?,
-        (ElementType::U8, _) => run_as::<u8, i64>(job, request, rows, &mut words)?,
-        (ElementType::U16, _) => run_as::<u16, i64>(job, request, rows, &mut words)?,
+        (ElementType::U8, SumType::U32) => run_as::<u8, Wrapping<u32>>(job, request, rows, bytes)?,
+        (ElementType::U16, SumType::U32) => run_as::<u16, Wrapping<u32>>(job, request, rows, bytes)?,
+        (ElementType::U8, _) => run_as::<u8, i64>(job, request, rows, bytes)?,
+        (ElementType::U16, _) => run_as::<u16, i64>(job, request, rows, bytes)?,
         (ElementType::F32, _) => {
-            run_as::<f32, f64>(job, request, rows, &mut words)?;
+            run_as::<f32, f64>(job, request, rows, bytes)?;
             // Each pixel is in some sum of the last row, and finite ones cannot make that overflow.
-            if !words[values - request.row_values()..].iter().all(|&bits| f64::from_bits(bits).is_finite()) {
-                return Ok(None);
+            let sums: &[f64] = bytemuck::cast_slice(bytes);
+            if !sums[sums.len() - request.row_values()..].iter().all(|sum| sum.is_finite()) {
+                return Ok(Outcome::NotFinite);
             }
         }
     }
-    Ok(Some(words))
+    Ok(Outcome::OnHost)
 }
 
-fn run_as<P: Element, T: Total>(job: &mut CpuJob, request: &Request, image: Rows, words: &mut [u64]) -> Result<()> {
-    let sums = &mut bytemuck::cast_slice_mut(words)[..(image.shape.height + 1) * request.row_values()];
+fn run_as<P: Element, T: Total>(job: &mut CpuJob, request: &Request, image: Rows, bytes: &mut [u8]) -> Result<()> {
+    let sums: &mut [T] = bytemuck::cast_slice_mut(bytes);
+    sums[..request.row_values()].fill(T::zeroed());
     match request.kind {
         IntegralKind::Sums => upright::<P, T, false>(job, image, sums),
         IntegralKind::Squares => upright::<P, T, true>(job, image, sums),
@@ -55,29 +55,45 @@ fn band_rows(row_values: usize) -> usize {
 fn upright<P: Element, T: Total, const SQUARES: bool>(job: &mut CpuJob, image: Rows, sums: &mut [T]) -> Result<()> {
     let (level, channels, pitch) =
         (job.instructions().level, image.shape.channels, sums.len() / (image.shape.height + 1));
-    let (rows, mut workers) = (band_rows(pitch), vec![(); job.threads()]);
+    let rows = band_rows(pitch);
     let bands: Vec<_> = sums.chunks_mut(rows * pitch).map(Mutex::new).collect();
+    // Integers have no rounding to keep alike, so one thread can go on from the band before.
+    let in_turn = P::TYPE != ElementType::F32 && (job.threads() == 1 || bands.len() <= 2);
+    let mut workers = vec![(); if in_turn { 1 } else { job.threads() }];
 
-    job.begin_step(0.0..0.2);
-    job.for_each(bands.len() - 1, &mut workers, |band, ()| {
-        let columns = &mut bands[band + 1].lock()[..pitch];
-        dispatch!(level, _ => sum_columns::<P, T, SQUARES>(image, band * rows..(band + 1) * rows, &mut columns[channels..]));
-        for place in channels..pitch {
-            columns[place] = columns[place] + columns[place - channels];
+    if !in_turn {
+        job.begin_step(0.0..0.2);
+        job.for_each(bands.len() - 1, &mut workers, |band, ()| {
+            let columns = &mut bands[band + 1].lock()[..pitch];
+            columns.fill(T::zeroed());
+            dispatch!(level, _ => sum_columns::<P, T, SQUARES>(image, band * rows..(band + 1) * rows, &mut columns[channels..]));
+            for channel in 0..channels {
+                let mut prefix = T::zeroed();
+                for sum in columns[channel..].iter_mut().step_by(channels) {
+                    prefix = prefix + *sum;
+                    *sum = prefix;
+                }
+            }
+        })?;
+        for pair in bands.windows(2).skip(1) {
+            let (above, mut own) = (pair[0].lock(), pair[1].lock());
+            own[..pitch].iter_mut().zip(&above[..pitch]).for_each(|(own, &above)| *own = *own + above);
         }
-    })?;
-    for pair in bands.windows(2).skip(1) {
-        let (above, mut own) = (pair[0].lock(), pair[1].lock());
-        own[..pitch].iter_mut().zip(&above[..pitch]).for_each(|(own, &above)| *own = *own + above);
+        job.begin_step(0.2..1.0);
     }
-
-    job.begin_step(0.2..1.0);
     job.for_each(bands.len(), &mut workers, |band, ()| {
-        let mut sums = bands[band].lock();
+        let (earlier, mut sums) = ((in_turn && band > 0).then(|| bands[band - 1].lock()), bands[band].lock());
+        let (mut above, rest, first_y): (&[T], &mut [T], _) = match &earlier {
+            Some(earlier) => (&earlier[earlier.len() - pitch..], &mut sums, band * rows - 1),
+            None => {
+                let (first, rest) = sums.split_at_mut(pitch);
+                (first, rest, band * rows)
+            }
+        };
         dispatch!(level, simd => {
-            for row in 1..sums.len() / pitch {
-                let (above, own) = sums[(row - 1) * pitch..(row + 1) * pitch].split_at_mut(pitch);
-                add_prefix::<_, P, T, SQUARES>(simd, image.row(band * rows + row - 1), &above[channels..], &mut own[channels..], channels);
+            for (y, own) in (first_y..).zip(rest.chunks_exact_mut(pitch)) {
+                add_prefix::<_, P, T, SQUARES>(simd, image.row(y), above, own, channels);
+                above = own;
             }
         });
     })
@@ -120,7 +136,7 @@ fn tilted<P: Element, T: Total>(job: &mut CpuJob, image: Rows, sums: &mut [T]) -
         let ((rising, falling), (prefix, zeros)) = (diagonals.split_at_mut(room), rest.split_at_mut(pitch));
         dispatch!(level, simd => {
             for (step, y) in (1..).zip(band * rows..height.min((band + 1) * rows)) {
-                add_prefix::<_, P, T, false>(simd, image.row(y), &zeros[channels..], &mut prefix[channels..], channels);
+                add_prefix::<_, P, T, false>(simd, image.row(y), zeros, prefix, channels);
                 // A rising diagonal enters at the right edge with the sum of all rows so far.
                 let (start, end) = (step * channels, step * channels + pitch);
                 rising.copy_within(end - 2 * channels..end - channels, end - channels);

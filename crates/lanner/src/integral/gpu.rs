@@ -1,10 +1,10 @@
 //! Integral images on a GPU. An image that does not fit the memory limit passes through in bands of whole rows.
 
-use lanner_gpu::{Buffer, Job, Kernel, Result, Work, zeroed_vec};
+use lanner_gpu::{Buffer, Job, Kernel, Result, Work};
 
 #[cfg(feature = "kernel-source")]
 use super::kernels;
-use super::{IntegralKind, Request, SumType};
+use super::{IntegralKind, Outcome, Request, SumType, Target};
 use crate::array::survey::{SURVEY_BYTES, survey};
 use crate::stored::Stored;
 
@@ -92,8 +92,8 @@ lanner_gpu::kernels! {
     static SUM_COPY_ROW = kernels::copy_row(words; CopyArgs), threads THREADS as u32;
 }
 
-/// `peak` is given for floats on the host. Gives nothing if a float is not finite.
-pub fn run(job: &mut Job, request: &Request, peak: Option<f32>) -> Result<Option<Stored<u64>>> {
+/// `peak` is given for floats on the host.
+pub fn run(job: &mut Job, request: &Request, peak: Option<f32>, target: &mut Target) -> Result<Outcome> {
     let (image, row_values, is_tilted) = (request.image, request.row_values(), request.kind == IntegralKind::Tilted);
     let (width, height, row_bytes, resident) =
         (image.width(), image.height(), image.shape.row_bytes(), image.on(job.gpu()));
@@ -126,16 +126,13 @@ pub fn run(job: &mut Job, request: &Request, peak: Option<f32>) -> Result<Option
         _ => peak.unwrap_or(0.0),
     };
     if !peak.is_finite() {
-        return Ok(None);
+        return Ok(Outcome::NotFinite);
     }
     let squares = request.kind == IntegralKind::Squares;
     let unit_exponent = ((peak.to_bits() >> 23).max(1) as i32 - 126) * (1 + i32::from(squares)) - TERM_BITS;
 
     let carried = &[&sums, &rising, &falling][..if is_tilted { 3 } else { 1 }];
-    let (result, mut words) = (
-        if needs_finish { &result } else { &sums },
-        zeroed_vec(if rows < height { request.words(height) } else { 0 })?,
-    );
+    let result = if needs_finish { &result } else { &sums };
     for first in (0..height).step_by(rows) {
         let count = rows.min(height - first);
         job.begin_step(first as f64 / height as f64..(first + count) as f64 / height as f64);
@@ -171,17 +168,14 @@ pub fn run(job: &mut Job, request: &Request, peak: Option<f32>) -> Result<Option
                 job.launch(kernels.finish, [if is_tilted { &rising } else { &sums }, &falling, result], &args, work)?
             };
         }
-        if rows == height {
+        if rows == height && matches!(target, Target::Anywhere(_)) {
             job.finish()?;
-            return Ok(Some(Stored::resident(job.gpu(), result.clone(), request.words(height))));
+            return Ok(Outcome::Resident(Stored::resident(job.gpu(), result.clone(), request.words(height))));
         }
         let bytes = request.sum_type.bytes();
-        job.read(&mut [(
-            result,
-            &mut bytemuck::cast_slice_mut(&mut words)[first * row_values * bytes..][..values * bytes],
-        )])?;
+        job.read(&mut [(result, &mut target.on_host(request)?[first * row_values * bytes..][..values * bytes])])?;
     }
-    Ok(Some(words.into()))
+    Ok(Outcome::OnHost)
 }
 
 /// Sets a buffer's first row to zero, or to the last of the band before, which had `last_rows`.

@@ -112,11 +112,6 @@ impl Integral {
         require!(T::TYPE == self.sum_type, "the integral holds {:?}, not {:?}", self.sum_type, T::TYPE);
         Ok(&bytemuck::cast_slice(self.words.host()?)[..self.size.iter().product()])
     }
-
-    /// The memory of the values, which may end with four bytes of padding.
-    pub fn into_words(self) -> Result<Vec<u64>> {
-        Ok(self.words.into_host()?)
-    }
 }
 
 impl std::fmt::Debug for Integral {
@@ -133,7 +128,73 @@ struct Request<'a> {
     sum_type: SumType,
 }
 
-impl Request<'_> {
+/// Where a result goes.
+enum Target<'a> {
+    Host(&'a mut [u8]),
+    /// It stays on a GPU if it fits there, or else fills this.
+    Anywhere(&'a mut Vec<u64>),
+}
+
+impl Target<'_> {
+    fn on_host(&mut self, request: &Request) -> lanner_gpu::Result<&mut [u8]> {
+        match self {
+            Self::Host(bytes) => Ok(bytes),
+            Self::Anywhere(words) => {
+                if words.is_empty() {
+                    **words = lanner_gpu::zeroed_vec(request.words(request.image.height()))?;
+                }
+                let bytes = request.size().iter().product::<usize>() * request.sum_type.bytes();
+                Ok(&mut bytemuck::cast_slice_mut(words)[..bytes])
+            }
+        }
+    }
+}
+
+/// How a back end has ended.
+enum Outcome {
+    OnHost,
+    Resident(Stored<u64>),
+    NotFinite,
+}
+
+impl<'a> Request<'a> {
+    fn new(image: ArrayView<'a>, options: &IntegralOptions) -> Result<Self> {
+        let (width, height, has_floats) = (image.width(), image.height(), image.element_type() == ElementType::F32);
+        require!(!(has_floats && options.wrap), "only sums of integers can wrap, but the image holds f32");
+        require!(
+            width.saturating_mul(height) <= MAX_PIXELS,
+            "the image is {width}x{height}, over the limit of 2^31 pixels"
+        );
+        let of_integers = if options.wrap { SumType::U32 } else { SumType::I64 };
+        Ok(Self { image, kind: options.kind, sum_type: if has_floats { SumType::F64 } else { of_integers } })
+    }
+
+    /// Gives the result if it has stayed on a GPU.
+    fn run(&self, device: &Device, mut target: Target) -> Result<Option<Stored<u64>>> {
+        let outcome = match &mut device.job("integral")? {
+            _ if self.image.shape.bytes() == 0 => {
+                target.on_host(self)?.fill(0);
+                Outcome::OnHost
+            }
+            Job::Cpu(job) => cpu::run(job, self, target.on_host(self)?)?,
+            Job::Gpu(job) => {
+                let has_floats_on_host = self.sum_type == SumType::F64 && self.image.on(job.gpu()).is_none();
+                let rows = has_floats_on_host.then(|| self.image.rows()).transpose()?;
+                let peak = rows.map(|rows| dispatch!(device.simd_level(), _ => peak(rows)));
+                job.retry_smaller(|job| gpu::run(job, self, peak, &mut target))?
+            }
+        };
+        match outcome {
+            Outcome::OnHost => Ok(None),
+            Outcome::Resident(words) => Ok(Some(words)),
+            Outcome::NotFinite => Err(self.not_finite()),
+        }
+    }
+
+    fn size(&self) -> [usize; 3] {
+        [self.image.height() + 1, self.image.width() + 1, self.image.channels()]
+    }
+
     /// Values in a row of the result.
     fn row_values(&self) -> usize {
         (self.image.width() + 1) * self.image.channels()
@@ -168,32 +229,29 @@ impl Request<'_> {
 /// # Ok::<(), lanner::Error>(())
 /// ```
 pub fn integral<'a>(device: &Device, image: impl Into<ArrayView<'a>>, options: &IntegralOptions) -> Result<Integral> {
-    let image = image.into();
-    let (width, height, has_floats) = (image.width(), image.height(), image.element_type() == ElementType::F32);
-    require!(!(has_floats && options.wrap), "only sums of integers can wrap, but the image holds f32");
-    require!(
-        width.saturating_mul(height) <= MAX_PIXELS,
-        "the image is {width}x{height}, over the limit of 2^31 pixels"
-    );
-    let sum_type = if has_floats {
-        SumType::F64
-    } else if options.wrap {
-        SumType::U32
-    } else {
-        SumType::I64
-    };
-    let request = Request { image, kind: options.kind, sum_type };
-    check_host_fits(8 * request.words(height))?;
+    let request = Request::new(image.into(), options)?;
+    check_host_fits(8 * request.words(request.image.height()))?;
+    let mut words = Vec::new();
+    let resident = request.run(device, Target::Anywhere(&mut words))?;
+    Ok(Integral { size: request.size(), sum_type: request.sum_type, words: resident.unwrap_or_else(|| words.into()) })
+}
 
-    let words = match &mut device.job("integral")? {
-        _ if width == 0 || height == 0 => Some(vec![0; request.words(height)].into()),
-        Job::Cpu(job) => cpu::run(job, &request)?.map(Stored::from),
-        Job::Gpu(job) => {
-            let rows = (has_floats && image.on(job.gpu()).is_none()).then(|| image.rows()).transpose()?;
-            let peak = rows.map(|rows| dispatch!(device.simd_level(), _ => peak(rows)));
-            job.retry_smaller(|job| gpu::run(job, &request, peak))?
-        }
-    };
-    let words = words.ok_or_else(|| request.not_finite())?;
-    Ok(Integral { size: [height + 1, width + 1, image.channels()], sum_type, words })
+/// As [`integral`], into memory that the caller can use again. `T` must be the type that the image and options give.
+pub fn integral_into<'a, T: Sum>(
+    device: &Device,
+    image: impl Into<ArrayView<'a>>,
+    options: &IntegralOptions,
+    sums: &mut [T],
+) -> Result<()> {
+    let request = Request::new(image.into(), options)?;
+    let (wanted, given) = ((request.size().iter().product(), request.sum_type), (sums.len(), T::TYPE));
+    require!(
+        wanted == given,
+        "the integral has {} values of {:?}, but there is room for {} of {:?}",
+        wanted.0,
+        wanted.1,
+        given.0,
+        given.1
+    );
+    request.run(device, Target::Host(bytemuck::cast_slice_mut(sums))).map(drop)
 }

@@ -11,6 +11,8 @@ use crate::{Element, ElementType};
 
 /// This many squares of bytes, or 16-bit values, sum within 32 bits.
 const NARROW_RUN: usize = 1 << 16;
+/// In shorter rows, a vector would wait for the stores of the row above.
+const MIN_VECTOR_ROW: usize = 64;
 
 /// A sum as the CPU keeps it.
 pub trait Total: Pod + Send + Sync + Add<Output = Self> + Sub<Output = Self> {
@@ -49,7 +51,7 @@ impl Total for f64 {
     }
 }
 
-/// Sets `sums` to `above` plus the prefix sums of each channel of a row.
+/// Sets `sums` to `above` plus the prefix sums of each channel of a row. Both are one pixel longer than the row.
 #[inline(always)]
 pub fn add_prefix<S: Simd, P: Element, T: Total, const SQUARES: bool>(
     simd: S,
@@ -59,15 +61,29 @@ pub fn add_prefix<S: Simd, P: Element, T: Total, const SQUARES: bool>(
     channels: usize,
 ) {
     let fits_32_bits = P::TYPE == ElementType::U8 || (P::TYPE == ElementType::U16 && (!SQUARES || size_of::<T>() == 4));
+    let uses_vectors = fits_32_bits && row.len() >= MIN_VECTOR_ROW;
     match channels {
-        1 if fits_32_bits => in_vectors::<S, P, T, SQUARES, 1>(simd, row, above, sums),
-        2 if fits_32_bits => in_vectors::<S, P, T, SQUARES, 2>(simd, row, above, sums),
-        3 if fits_32_bits => in_vectors::<S, P, T, SQUARES, 3>(simd, row, above, sums),
-        _ if fits_32_bits => in_vectors::<S, P, T, SQUARES, 4>(simd, row, above, sums),
-        1 => by_pixel::<P, T, SQUARES, 1>(row, above, sums, [T::zeroed(); 1]),
-        2 => by_pixel::<P, T, SQUARES, 2>(row, above, sums, [T::zeroed(); 2]),
-        3 => by_pixel::<P, T, SQUARES, 3>(row, above, sums, [T::zeroed(); 3]),
-        _ => by_pixel::<P, T, SQUARES, 4>(row, above, sums, [T::zeroed(); 4]),
+        1 => with_channels::<S, P, T, SQUARES, 1>(simd, row, above, sums, uses_vectors),
+        2 => with_channels::<S, P, T, SQUARES, 2>(simd, row, above, sums, uses_vectors),
+        3 => with_channels::<S, P, T, SQUARES, 3>(simd, row, above, sums, uses_vectors),
+        _ => with_channels::<S, P, T, SQUARES, 4>(simd, row, above, sums, uses_vectors),
+    }
+}
+
+#[inline(always)]
+fn with_channels<S: Simd, P: Element, T: Total, const SQUARES: bool, const CHANNELS: usize>(
+    simd: S,
+    row: &[P],
+    above: &[T],
+    sums: &mut [T],
+    uses_vectors: bool,
+) {
+    let (edge, sums) = sums.split_at_mut(CHANNELS);
+    edge.fill(T::zeroed());
+    if uses_vectors {
+        in_vectors::<S, P, T, SQUARES, CHANNELS>(simd, row, &above[CHANNELS..], sums);
+    } else {
+        by_pixel::<P, T, SQUARES, CHANNELS>(row, &above[CHANNELS..], sums, [T::zeroed(); CHANNELS]);
     }
 }
 

@@ -1,5 +1,7 @@
 use fastrand::Rng;
-use lanner::{Array, ArrayView, Device, Element, IntegralKind, IntegralOptions, integral};
+use lanner::{
+    Array, ArrayView, Device, DeviceOptions, Element, IntegralKind, IntegralOptions, integral, integral_into,
+};
 use proptest::prelude::*;
 use proptest::sample::select;
 
@@ -9,7 +11,7 @@ use crate::inputs::{array, assert_error, check, random_rows};
 crate::tests![
     equals_the_definition,
     floats_keep_their_digits,
-    any_shape_and_limit_gives_the_cpus_result,
+    any_shape_and_limit_gives_the_same_sums,
     white_images_do_not_overflow,
     bad_input_is_named,
 ];
@@ -46,6 +48,9 @@ fn check_integers<T: Element>(
     let whole = integral(device, image, &IntegralOptions { kind, wrap: false }).unwrap();
     assert_eq!(whole.shape(), [height + 1, width + 1, channels]);
     assert!(whole.values::<i64>().unwrap() == expected);
+    let mut used = vec![-1i64; expected.len()];
+    integral_into(device, image, &IntegralOptions { kind, wrap: false }, &mut used).unwrap();
+    assert!(used == expected);
     let wrapped = integral(device, &device.upload(image).unwrap(), &IntegralOptions { kind, wrap: true }).unwrap();
     assert!(wrapped.values::<u32>().unwrap().iter().copied().eq(expected.iter().map(|&sum| sum as u32)));
 }
@@ -96,7 +101,8 @@ fn floats_keep_their_digits(subject: &Subject) {
 }
 
 /// Many bands, tiles and steps. Sums of these floats are exact.
-fn any_shape_and_limit_gives_the_cpus_result(subject: &Subject) {
+fn any_shape_and_limit_gives_the_same_sums(subject: &Subject) {
+    let one_thread = Device::with_options("cpu", &DeviceOptions { memory_limit: None, threads: Some(1) }).unwrap();
     let devices = [subject.open(), subject.open_with_limit(6_000_000)];
     for (width, height) in [(700, 900), (20_000, 40), (3, 20_000)] {
         let bytes = random_rows(height, width, 1);
@@ -123,9 +129,10 @@ fn any_shape_and_limit_gives_the_cpus_result(subject: &Subject) {
                     ),
                 }
             }
-            assert!(sums == integral(&Device::new("cpu").unwrap(), &bytes, &options).unwrap().values::<i64>().unwrap());
-            let of_floats = integral(device, &floats, &options).unwrap();
-            assert!(of_floats.values::<f64>().unwrap().iter().copied().eq(sums.iter().map(|&sum| sum as f64)));
+            assert!(sums == integral(&one_thread, &bytes, &options).unwrap().values::<i64>().unwrap());
+            let mut of_floats = vec![f64::NAN; sums.len()];
+            integral_into(device, &floats, &options, &mut of_floats).unwrap();
+            assert!(of_floats.into_iter().eq(sums.iter().map(|&sum| sum as f64)));
         }
     }
     assert!(devices[1].stats().peak_bytes <= 6_000_000);
@@ -158,6 +165,7 @@ fn bad_input_is_named(subject: &Subject) {
         integral(&device, &array(&values, 300), &Default::default()).unwrap().values::<i64>(),
         &["F64", "I64"],
     );
+    assert_error(integral_into(&device, &array(&values, 300), &Default::default(), &mut [0f64; 9]), &["1505", "9"]);
     for (value, kind) in [f32::NAN, f32::INFINITY, f32::NEG_INFINITY].into_iter().zip(KINDS) {
         values[300 + 299] = value;
         for image in [array(&values, 300), device.upload(&array(&values, 300)).unwrap()] {
