@@ -56,7 +56,7 @@ fn subtract(a: Limbs, b: Limbs, #[comptime] limbs: usize) -> Limbs {
 /// A word times 2^shift, for a shift of any sign and size.
 #[cube]
 fn shifted(word: u32, shift: i32) -> u32 {
-    let distance = shift.abs() as u32;
+    let distance = max(shift, -shift) as u32;
     select(distance < 32, select(shift < 0, word >> (distance & 31), word << (distance & 31)), 0u32)
 }
 
