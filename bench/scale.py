@@ -34,7 +34,7 @@ def rows_for(inputs: Path, name: str) -> list[list[str]]:
         query = train[::-1] ^ np.uint8(5)
         start = time.perf_counter()
         indices, _ = lanner.knn(query, train, k, device=device)
-        seconds, stats, sample = time.perf_counter() - start, device.stats(), sample_of(query)
+        seconds, stats, sample = time.perf_counter() - start, device.stats(), sample_of(query, 40)
         expected = first_k(direct_distances(query[sample], train), k)
         require(np.array_equal(indices[sample], expected), f"{title}: the neighbours are not a direct search's")
         stopped = stopping_ms(query, train, k, device, min(seconds / 3, 0.2))

@@ -16,8 +16,8 @@ def load(inputs: Path, name: str) -> tuple[list[str], Rows, Rows]:
     return paths, np.load(paths[0]), np.load(paths[1])
 
 
-def sample_of(rows: Rows) -> NDArray[np.intp]:
-    return np.unique(np.linspace(0, len(rows) - 1, 40).astype(np.intp))
+def sample_of(rows: Rows, count: int = 200) -> NDArray[np.intp]:
+    return np.unique(np.linspace(0, len(rows) - 1, count).astype(np.intp))
 
 
 def direct_distances(query: Rows, train: Rows, metric: str = "l2") -> NDArray[np.float64]:

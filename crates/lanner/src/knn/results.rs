@@ -11,7 +11,7 @@ use crate::stored::Stored;
 pub struct Neighbors {
     pub(super) k: usize,
     pub(crate) measure: Measure,
-    /// Neighbours stored for each query: at least 1. Any more that were asked for are missing.
+    /// Neighbours stored for each query: at least 2. Any more that were asked for are missing.
     pub(crate) columns: usize,
     pub(crate) nearest: Stored<Neighbor>,
 }

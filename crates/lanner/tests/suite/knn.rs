@@ -12,6 +12,7 @@ crate::tests![
     radius_search_equals_a_direct_search,
     long_lists_are_whole,
     extreme_rows_do_not_overflow,
+    missing_neighbours_are_marked,
     finds_the_last_of_262144_rows,
     recovers_a_permutation_under_a_limit,
     ties_across_splits_and_chunks_go_to_the_first_row,
@@ -144,6 +145,12 @@ fn extreme_rows_do_not_overflow(subject: &Subject) {
             assert_eq!(search(&device, &query, &train, 2, metric), expected, "{metric}, {width} wide");
         }
     }
+}
+
+fn missing_neighbours_are_marked(subject: &Subject) {
+    let (device, query, train) = (subject.open(), array(&[0u8, 0], 2), array(&[3u8, 4], 2));
+    assert_eq!(search(&device, &query, &train, 2, Metric::L2), (vec![0, -1], vec![5.0, f32::INFINITY]));
+    assert_eq!(search(&device, &query, &train, 1, Metric::L2), (vec![0], vec![5.0]));
 }
 
 fn finds_the_last_of_262144_rows(subject: &Subject) {

@@ -127,6 +127,8 @@ fn pixel_types_give_the_same_features(subject: &Subject) {
     assert_alike(&detect(&device, &converted(&image, |value| f32::from(value) / 255.0)), &expected);
     let twelve_bits = SiftOptions { white_level: Some(255.0 * 16.0), ..Default::default() };
     assert_alike(&sift(&device, &converted(&image, |value| u16::from(value) * 16), &twelve_bits).unwrap(), &expected);
+    let rgb: Vec<u8> = image.values::<u8>().unwrap().iter().flat_map(|&value| [value; 3]).collect();
+    assert_identical(&detect(&device, ArrayView::strided(&rgb, 141, 99, 3, 3 * 141).unwrap()), &expected);
 }
 
 fn colour_is_as_its_gray(subject: &Subject) {
