@@ -116,7 +116,7 @@ def pipeline_case(inputs: Path, target: Target) -> Case:
     a, b = map(lanner.imread, paths)
 
     def call(device: lanner.Device) -> lanner.Homography | None:
-        return lanner.find_homography(lanner.match(lanner.sift(a, device=device), lanner.sift(b, device=device)))
+        return lanner.match_images(a, b, device=device).homography
 
     name, job = "two 1080p arrays to a homography", ":".join(["pipeline", *paths])
     return Case(name, job, call, check_homography, pipeline_peers(a, b), ["match", *paths], python_target=target)

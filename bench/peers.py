@@ -22,6 +22,10 @@ class Peer:
 Peers = list[Peer]
 
 
+def installed(peers: dict[str, Peer]) -> Peers:
+    return [peer for module, peer in peers.items() if find_spec(module)]
+
+
 def set_threads(threads: int) -> None:
     cv2.setNumThreads(threads)
     if find_spec("faiss"):
@@ -32,7 +36,17 @@ def set_threads(threads: int) -> None:
 
 def sift_peers(image: NDArray[Any]) -> Peers:
     sift = cv2.SIFT_create()
-    return [Peer(f"OpenCV {cv2.__version__}", lambda: lambda: sift.detectAndCompute(image, None))]
+
+    def with_kornia() -> Callable[[], object]:
+        """OpenCV's algorithm on CUDA. Its descriptors stay on the card, and its keypoints come as a Python list."""
+        import kornia_rs
+
+        detector = kornia_rs.imgproc.Sift(max_keypoints=image.size // 100)
+        resident = kornia_rs.image.Image.from_numpy(image[..., None].astype(np.float32)).to_cuda()
+        return lambda: detector.detect_and_compute(resident)
+
+    opencv = Peer(f"OpenCV {cv2.__version__}", lambda: lambda: sift.detectAndCompute(image, None))
+    return installed({"cv2": opencv, "kornia_rs": Peer("kornia-rs", with_kornia, is_on_gpu=True)})
 
 
 def magsac(src: NDArray[Any], dst: NDArray[Any]) -> object:

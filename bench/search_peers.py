@@ -1,20 +1,15 @@
 """Other libraries' exact searches. Those that are not installed are left out."""
 
 from collections.abc import Callable
-from importlib.util import find_spec
 from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from peers import Peer, Peers
+from peers import Peer, Peers, installed
 
 Rows = NDArray[Any]
 Call = Callable[[], object]
-
-
-def installed(peers: dict[str, Peer]) -> Peers:
-    return [peer for module, peer in peers.items() if find_spec(module)]
 
 
 def torch_scores(query: Rows, train: Rows, metric: str) -> tuple[list[Any], Callable[[Any], Any]]:

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use lanner::{
     Array, ArrayView, Color, Device, DeviceOptions, Element, Homography, IntegralOptions, KnnOptions, MatchOptions,
-    find_homography, imread, integral, knn, match_features, radius_search, sift,
+    find_homography, imread, integral, knn, match_features, match_images, radius_search, sift,
 };
 use ndarray::Array2;
 use ndarray_npy::read_npy;
@@ -81,11 +81,8 @@ fn run(device: &Device, job: &str) -> Result<(f64, usize)> {
         }
         ["pipeline", a, b] => {
             let (a, b) = (imread(a, Color::Gray)?, imread(b, Color::Gray)?);
-            let (ms, homography) = time(|| {
-                let (a, b) = (sift(device, &a, &Default::default())?, sift(device, &b, &Default::default())?);
-                find_homography(device, &match_features(device, &a, &b, &Default::default())?, &Default::default())
-            })?;
-            (ms, inliers(homography))
+            let (ms, found) = time(|| match_images(device, &a, &b, &Default::default()))?;
+            (ms, inliers(found.homography))
         }
         _ => bail!("unknown job {job}"),
     })

@@ -20,26 +20,51 @@ pub enum Table {
     Integers(Array2<f32>),
 }
 
+impl Table {
+    pub fn into_floats(self) -> Array2<f32> {
+        match self {
+            Self::Bytes(rows) => rows.mapv(f32::from),
+            Self::Flags(rows) => rows.mapv(f32::from),
+            Self::Floats(rows) | Self::Integers(rows) => rows,
+        }
+    }
+}
+
 /// Reads a `.npy` file, or the array `name` of a `.npz` archive.
 pub fn read(path: &Path, name: &str) -> Result<Table> {
+    read_with_dimensions(path, name, 2)
+}
+
+/// Reads a list of numbers, as a table with one column.
+pub fn read_list(path: &Path, name: &str) -> Result<Table> {
+    read_with_dimensions(path, name, 1)
+}
+
+pub fn is_archive(path: &Path) -> bool {
+    File::open(path).is_ok_and(|file| zip::ZipArchive::new(file).is_ok())
+}
+
+fn read_with_dimensions(path: &Path, name: &str, dimensions: usize) -> Result<Table> {
     let attempt = || {
         let file = File::open(path)?;
         let bytes =
             Some(file.metadata()?).filter(|metadata| metadata.is_file()).map_or(u64::MAX, |metadata| metadata.len());
         let mut reader = BufReader::new(file);
         if !reader.fill_buf()?.starts_with(b"PK") {
-            return parse(reader, bytes);
+            return parse(reader, bytes, dimensions);
         }
         let mut archive = zip::ZipArchive::new(reader)?;
         let entry = archive.by_name(&format!("{name}.npy")).with_context(|| format!("it has no array named {name}"))?;
         let bytes = entry.size();
-        parse(entry, bytes)
+        parse(entry, bytes, dimensions)
     };
     attempt().with_context(|| format!("cannot read {}", path.display()))
 }
 
-fn parse(mut reader: impl Read, file_bytes: u64) -> Result<Table> {
+fn parse(mut reader: impl Read, file_bytes: u64, dimensions: usize) -> Result<Table> {
     let mut header = Header::from_reader(&mut reader).context("it is not a NumPy file")?;
+    let wanted = if dimensions == 1 { "a list" } else { "rows x columns" };
+    ensure!(header.shape.len() == dimensions, "its shape is {:?}, but must be {wanted}", header.shape);
     let descriptor = header.type_descriptor.as_string().cloned().unwrap_or_default();
     let code = descriptor.trim_start_matches(['<', '>', '|', '=']);
     if code == "f2" {
@@ -72,7 +97,7 @@ struct Source<R> {
 impl<R: Read> Source<R> {
     fn read<T: ReadableElement + Clone>(self) -> Result<Array2<T>> {
         let Header { type_descriptor, layout, shape } = self.header;
-        let [rows, columns] = shape[..] else { bail!("its shape is {shape:?}, but must be rows x columns") };
+        let (rows, columns) = (shape[0], shape.get(1).copied().unwrap_or(1));
         let needed = (rows as u64).saturating_mul(columns as u64).saturating_mul(size_of::<T>() as u64);
         ensure!(needed < self.file_bytes, "it is cut short: {rows} x {columns} values need {needed} bytes");
         let values = T::read_to_end_exact_vec(self.reader, &type_descriptor, rows * columns)?;

@@ -58,15 +58,11 @@ impl Features {
     }
 }
 
-#[pyfunction]
-#[expect(clippy::too_many_arguments)]
-pub fn sift(
-    device: &Bound<Device>,
-    progress: Option<Py<PyAny>>,
-    image: Input,
+/// `SiftSettings` of the Python side.
+#[derive(FromPyObject)]
+pub struct SiftSettings<'py> {
     max_features: Option<i128>,
-    mask: Option<Input>,
-    keypoints: Option<PyReadonlyArray2<f32>>,
+    mask: Option<Input<'py>>,
     layers: i128,
     contrast_threshold: f32,
     edge_threshold: f32,
@@ -74,18 +70,34 @@ pub fn sift(
     root: bool,
     white_level: Option<f32>,
     keep_unsettled: bool,
+}
+
+impl SiftSettings<'_> {
+    pub fn options(&self) -> PyResult<SiftOptions<'_>> {
+        let &Self { contrast_threshold, edge_threshold, sigma, root, white_level, keep_unsettled, .. } = self;
+        Ok(SiftOptions {
+            max_features: self.max_features.map(|count| unsigned("max_features", count)).transpose()?,
+            mask: self.mask.as_ref().map(Input::view).transpose()?,
+            layers: unsigned("layers", self.layers)?,
+            contrast_threshold,
+            edge_threshold,
+            sigma,
+            root,
+            white_level,
+            keep_unsettled,
+        })
+    }
+}
+
+#[pyfunction]
+pub fn sift(
+    device: &Bound<Device>,
+    progress: Option<Py<PyAny>>,
+    image: Input,
+    keypoints: Option<PyReadonlyArray2<f32>>,
+    settings: SiftSettings,
 ) -> PyResult<Features> {
-    let options = SiftOptions {
-        max_features: max_features.map(|count| unsigned("max_features", count)).transpose()?,
-        mask: mask.as_ref().map(Input::view).transpose()?,
-        layers: unsigned("layers", layers)?,
-        contrast_threshold,
-        edge_threshold,
-        sigma,
-        root,
-        white_level,
-        keep_unsettled,
-    };
+    let options = settings.options()?;
     let (image, given) = (image.view()?, keypoints.as_ref().map(as_keypoints).transpose()?);
     let features = call(device, progress, |device| match given {
         Some(keypoints) => lanner::sift_describe(device, image, keypoints, &options),

@@ -29,7 +29,7 @@ mod _lanner {
         features::{Features, sift},
         integral::integral,
         knn::{TrainSet, holds_floats, knn, radius_search},
-        matching::{Matches, find_homography, match_features},
+        matching::{Matches, find_homography, match_features, match_images},
         run_command,
     };
 }

@@ -1,10 +1,11 @@
-use lanner::{HomographyOptions, Match, MatchOptions, PointPairs};
+use lanner::{Homography, HomographyOptions, ImageMatchOptions, ImageMatches, Match, MatchOptions, PointPairs};
 use numpy::{IntoPyArray, PyArray1, PyArrayDyn, PyReadonlyArray2, ToPyArray};
 use pyo3::prelude::*;
 
 use crate::arrays::{Flat, Input, lend};
 use crate::calls::{call, exception, unsigned};
 use crate::device::Device;
+use crate::features::{Features, SiftSettings};
 use crate::knn::{Side, parse_metric};
 
 #[pyclass(frozen, module = "lanner._lanner")]
@@ -65,22 +66,54 @@ pub enum Pairs<'py> {
     Matches(PyRef<'py, Matches>),
 }
 
+/// The threshold, the confidence, the most iterations and the seed.
+type HomographySettings = (f64, f64, i128, i128);
+/// The matrix and the inliers.
+type Found<'py> = Option<(Flat<'py, f64>, Flat<'py, bool>)>;
+
+fn homography_options(
+    (threshold, confidence, max_iterations, seed): HomographySettings,
+) -> PyResult<HomographyOptions> {
+    let (max_iterations, seed) = (unsigned("max_iterations", max_iterations)?, unsigned("seed", seed)?);
+    Ok(HomographyOptions { threshold, confidence, max_iterations, seed })
+}
+
+fn as_arrays(py: Python<'_>, found: Option<Homography>) -> Found<'_> {
+    found.map(|found| (found.matrix.as_flattened().to_pyarray(py), found.inliers.into_pyarray(py)))
+}
+
+#[pyfunction]
+pub fn match_images<'py>(
+    device: &Bound<'py, Device>,
+    progress: Option<Py<PyAny>>,
+    images: [(Input, SiftSettings); 2],
+    ratio: Option<f64>,
+    cross_check: bool,
+    settings: HomographySettings,
+) -> PyResult<(Features, Features, Matches, Found<'py>)> {
+    let [(a, of_a), (b, of_b)] = &images;
+    let options = ImageMatchOptions {
+        sift: [of_a.options()?, of_b.options()?],
+        matching: MatchOptions { ratio, cross_check, ..Default::default() },
+        homography: homography_options(settings)?,
+    };
+    let (a, b) = (a.view()?, b.view()?);
+    let ImageMatches { features: [a, b], matches, homography } =
+        call(device, progress, |device| lanner::match_images(device, a, b, &options))?;
+    Ok((Features(a), Features(b), Matches(matches), as_arrays(device.py(), homography)))
+}
+
 #[pyfunction]
 pub fn find_homography<'py>(
     device: &Bound<'py, Device>,
     progress: Option<Py<PyAny>>,
     pairs: Pairs,
-    threshold: f64,
-    confidence: f64,
-    max_iterations: i128,
-    seed: i128,
-) -> PyResult<Option<(Flat<'py, f64>, Flat<'py, bool>)>> {
-    let (max_iterations, seed) = (unsigned("max_iterations", max_iterations)?, unsigned("seed", seed)?);
-    let options = HomographyOptions { threshold, confidence, max_iterations, seed };
+    settings: HomographySettings,
+) -> PyResult<Found<'py>> {
+    let options = homography_options(settings)?;
     let pairs = match &pairs {
         Pairs::Matches(matches) => PointPairs::Matches(&matches.0),
         Pairs::Points(src, dst) => PointPairs::Points(src.as_slice()?.as_chunks().0, dst.as_slice()?.as_chunks().0),
     };
-    let (py, found) = (device.py(), call(device, progress, |device| lanner::find_homography(device, pairs, &options))?);
-    Ok(found.map(|found| (found.matrix.as_flattened().to_pyarray(py), found.inliers.into_pyarray(py))))
+    Ok(as_arrays(device.py(), call(device, progress, |device| lanner::find_homography(device, pairs, &options))?))
 }

@@ -50,6 +50,22 @@ def test_features_saves_what_the_library_gives(samples, tmp_path):
     assert lanner.imread(picture).shape == lanner.imread(photo).shape
 
 
+def test_features_describes_given_keypoints(samples, tmp_path, device):
+    photo, output = samples / "photos" / "coins.png", tmp_path / "out.npz"
+    expected = lanner.sift(lanner.imread(photo), 40, device=device)[::-1]
+    columns = {name: getattr(expected, name) for name in ("points", "sizes", "angles", "responses")}
+    np.savez(tmp_path / "archive.npz", **columns)
+    table, narrow = saved(
+        tmp_path, table=np.column_stack([*columns.values()][:3]).astype(float), narrow=expected.points
+    )
+    for path in (table, tmp_path / "archive.npz"):
+        assert run("features", photo, "--keypoints", path, "-o", output, "--device", device.name).returncode == 0
+        with np.load(output) as found:
+            np.testing.assert_array_equal(found["descriptors"], expected.descriptors)
+            np.testing.assert_array_equal(found["responses"], expected.responses * (path != table))
+    assert "has 2 columns, but must have x, y, size and angle" in run("features", photo, "--keypoints", narrow).stderr
+
+
 def test_a_blank_image_exits_with_1(tmp_path):
     cv2.imwrite(str(tmp_path / "blank.png"), np.zeros((30, 30), np.uint8))
     assert run("features", tmp_path / "blank.png", "-o", tmp_path / "f.npz").returncode == 1
@@ -114,6 +130,15 @@ def test_knn_searches_several_files_within_a_radius(tmp_path, device):
     columns = [report[name] for name in ("offsets", "images", "indices", "distances")]
     assert columns == [[0, 2, 2, 3], [1, 0, 1], [0, 1, 1], [1, 2, 1]]
     assert run("knn", *paths, "--radius", 0, "--json").returncode == 1
+
+
+def test_knn_applies_the_ratio_test_and_the_cross_check(tmp_path, device):
+    paths = saved(tmp_path, query=[[11], [30], [48], [51]], train=[[10], [29]], more=[[31], [50]])
+    cases = [(["--ratio", 0.8], [0, -1, 1, 1]), (["--cross-check"], [0, 1, -1, 1])]
+    for flags, indices in [*cases, (["--ratio", 0.8, "--cross-check"], [0, -1, -1, 1])]:
+        report = json.loads(run("knn", *paths, *flags, "--json", "--device", device.name).stdout)
+        assert report["indices"] == [[index] for index in indices]
+    assert (report["images"], report["distances"]) == ([[0], [-1], [-1], [1]], [[1], [None], [None], [1]])
 
 
 def test_knn_names_what_is_wrong_with_a_file(tmp_path):

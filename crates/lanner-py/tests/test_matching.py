@@ -9,6 +9,28 @@ def pair(photo):
     return [lanner.sift(image, device="cpu") for image in (photo, np.rot90(photo)[7:])]
 
 
+def test_knn_of_sift_rows_equals_opencvs_matcher(pair, device):
+    query, train = (features.descriptors for features in pair)
+    expected = cv2.BFMatcher().knnMatch(np.float32(query), np.float32(train), 2)
+    for rows in [(query, train), (np.float32(query), device.upload(np.float32(train)))]:
+        indices, distances = lanner.knn(*rows, device=device)
+        assert indices.tolist() == [[match.trainIdx for match in row] for row in expected]
+        assert distances.tolist() == [[match.distance for match in row] for row in expected]
+
+
+def test_match_images_gives_what_the_stages_give(photo, device):
+    turned, mask, shares = np.rot90(photo)[7:], np.tri(*photo.shape, k=60), []
+    found = lanner.match_images(
+        photo, turned, 0.7, True, 2, mask_a=mask, root=True, device=device, progress=shares.append
+    )
+    a, b = lanner.sift(photo, mask=mask, root=True, device=device), lanner.sift(turned, root=True, device=device)
+    matches = lanner.match(a, b, 0.7, True)
+    np.testing.assert_array_equal(found.features[0].descriptors, a.descriptors)
+    np.testing.assert_array_equal(found.matches.pairs, matches.pairs)
+    np.testing.assert_array_equal(found.homography.matrix, lanner.find_homography(matches, threshold=2).matrix)
+    assert shares[-1] == 1
+
+
 def test_cross_check_equals_opencvs(pair, device):
     expected = cv2.BFMatcher(crossCheck=True).match(*(np.float32(features.descriptors) for features in pair))
     matches = lanner.match(*pair, ratio=None, cross_check=True, device=device)

@@ -29,8 +29,8 @@ def matcher(device):
     return "cpu" if any(info.is_software and info.name == device.name for info in lanner.devices()) else device
 
 
-def opencv_features(image):
-    keypoints, descriptors = cv2.SIFT_create(enable_precise_upscale=True).detectAndCompute(image, None)
+def opencv_features(image, is_precise=True):
+    keypoints, descriptors = cv2.SIFT_create(enable_precise_upscale=is_precise).detectAndCompute(image, None)
     columns = ([getattr(keypoint, name) for keypoint in keypoints] for name in ("pt", "size", "angle", "response"))
     return lanner.Features(*columns, descriptors.astype(np.uint8))
 
@@ -49,18 +49,40 @@ def share_found(wanted, found):
     return np.mean([match.distance <= 0.1 for match in nearest])
 
 
-def test_matches_and_homographies_reach_opencvs(data, image, features, device, matcher):
+def score(data, image, name, register):
+    """The correct matches of all pairs, and the corner error of each homography that was found."""
     correct, errors = 0, []
     for sequence in SEQUENCES:
         bottom, right = np.subtract(image(sequence, 1).shape, 1)
         corners = [[0, 0], [right, 0], [right, bottom], [0, bottom]]
         for number in range(2, 7):
-            matches = lanner.match(features(sequence, 1), features(sequence, number), device=matcher)
-            expected, found = truth(data, sequence, number), lanner.find_homography(matches, device=device)
+            expected, (matches, found) = truth(data, sequence, number), register(sequence, number)
             correct += count_correct(matches, expected)
             if found is not None:
                 errors.append(np.linalg.norm(found.transform(corners) - expected.transform(corners), axis=1).mean())
-    print(f"{device.name}: {correct} correct matches, corner errors {np.round(errors, 2).tolist()}")
+    print(f"{name}: {correct} correct matches, corner errors {np.round(errors, 2).tolist()}")
+    return correct, errors
+
+
+def test_the_baseline_is_opencvs(data, image):
+    features = functools.cache(lambda sequence, number: opencv_features(image(sequence, number), is_precise=False))
+
+    def register(sequence, number):
+        matches = lanner.match(features(sequence, 1), features(sequence, number), device="cpu")
+        matrix, inliers = cv2.findHomography(*matches.points(), cv2.USAC_MAGSAC, 3.0)
+        return matches, lanner.Homography(matrix, inliers)
+
+    correct, errors = score(data, image, f"OpenCV {cv2.__version__}", register)
+    assert correct == pytest.approx(OPENCV_CORRECT_MATCHES, rel=0.005)
+    assert sum(error < 5 for error in errors) <= OPENCV_PAIRS_WITHIN_5_PX
+
+
+def test_matches_and_homographies_reach_opencvs(data, image, features, device, matcher):
+    def register(sequence, number):
+        matches = lanner.match(features(sequence, 1), features(sequence, number), device=matcher)
+        return matches, lanner.find_homography(matches, device=device)
+
+    correct, errors = score(data, image, device.name, register)
     assert correct >= 0.98 * OPENCV_CORRECT_MATCHES
     assert sum(error < 5 for error in errors) >= OPENCV_PAIRS_WITHIN_5_PX
     # Where there is too little to go on there is no model, never a wild one.

@@ -18,13 +18,16 @@
 //! stay there until they are read, which is why their accessors return a [`Result`].
 
 mod array;
+mod count;
 mod device;
 mod error;
 mod features;
 mod homography;
+mod image_matching;
 mod integral;
 mod knn;
 mod matching;
+mod parts;
 #[cfg(feature = "kernel-source")]
 mod scan;
 mod sift;
@@ -35,6 +38,7 @@ pub use device::{Device, DeviceInfo, DeviceOptions, devices, parse_bytes};
 pub use error::{Error, Result};
 pub use features::{Features, Keypoint};
 pub use homography::{Homography, HomographyOptions, PointPairs, find_homography};
+pub use image_matching::{ImageMatchOptions, ImageMatches, match_images};
 pub use integral::{Integral, IntegralKind, IntegralOptions, Sum, SumType, integral, integral_into};
 pub use knn::{Descriptors, KnnOptions, Metric, NeighborLists, Neighbors, RadiusOptions, TrainSet, knn, radius_search};
 pub use lanner_gpu::{Progress, Stats};

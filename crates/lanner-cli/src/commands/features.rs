@@ -1,13 +1,13 @@
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use lanner::{Color, Features, Keypoint, SiftOptions, imread, sift};
-use ndarray::{Array1, Array2, ArrayView2};
+use anyhow::{Result, ensure};
+use lanner::{Color, Features, Keypoint, SiftOptions, imread, sift, sift_describe};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 use serde_json::json;
 
-use crate::draw;
 use crate::flags::{Common, FeatureFlags, with_progress};
 use crate::output::{FORMAT_VERSION, check_spares_inputs, print, write_archive};
+use crate::{draw, npy};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -19,6 +19,9 @@ pub struct Arguments {
     /// An image of the same size; features where it is black are dropped.
     #[arg(long, value_name = "IMAGE")]
     mask: Option<PathBuf>,
+    /// Describe these instead of detecting: a .npy file of x, y, size and angle, or an archive as -o writes.
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["mask", "max_features"])]
+    keypoints: Option<PathBuf>,
     /// Draw the result into an image file.
     #[arg(long, value_name = "OUT.png")]
     draw: Option<PathBuf>,
@@ -29,16 +32,20 @@ pub struct Arguments {
 }
 
 pub fn run(
-    Arguments { image: path, output, mask, draw: picture, common, features: flags }: &Arguments,
+    Arguments { image: path, output, mask, keypoints: given, draw: picture, common, features: flags }: &Arguments,
 ) -> Result<bool> {
-    let inputs: Vec<&Path> = [Some(&**path), mask.as_deref()].into_iter().flatten().collect();
+    let inputs: Vec<&Path> = [Some(&**path), mask.as_deref(), given.as_deref()].into_iter().flatten().collect();
     check_spares_inputs(output.as_deref(), &inputs)?;
     check_spares_inputs(picture.as_deref(), &inputs)?;
     let read = |path| imread(path, Color::Gray);
-    let (device, (image, mask)) =
-        common.open_device_while(|| Ok((read(path)?, mask.as_ref().map(read).transpose()?)))?;
+    let (device, (image, mask, given)) = common.open_device_while(|| {
+        Ok((read(path)?, mask.as_ref().map(read).transpose()?, given.as_deref().map(read_keypoints).transpose()?))
+    })?;
     let options = SiftOptions { mask: mask.as_ref().map(Into::into), ..flags.options() };
-    let features = with_progress(&device, |device| sift(device, &image, &options))?;
+    let features = with_progress(&device, |device| match &given {
+        Some(keypoints) => sift_describe(device, &image, keypoints, &options),
+        None => sift(device, &image, &options),
+    })?;
 
     let keypoints = features.keypoints()?;
     if let Some(output) = output {
@@ -64,6 +71,36 @@ pub fn run(
         print(format_args!("device    {}\nfeatures  {}", device.name(), features.len()))?;
     }
     Ok(!features.is_empty())
+}
+
+fn read_keypoints(path: &Path) -> Result<Vec<Keypoint>> {
+    let (rows, name) = (npy::read(path, "points")?.into_floats(), path.display());
+    let keypoint = |row: ArrayView1<f32>, [size, angle, response]: [f32; 3]| Keypoint {
+        x: row[0],
+        y: row[1],
+        size,
+        angle,
+        response,
+    };
+    if rows.ncols() == 4 {
+        return Ok(rows.outer_iter().map(|row| keypoint(row, [row[2], row[3], 0.0])).collect());
+    }
+    ensure!(
+        rows.ncols() == 2 && npy::is_archive(path),
+        "{name} has {} columns, but must have x, y, size and angle",
+        rows.ncols()
+    );
+    let read = |list| {
+        let values = npy::read_list(path, list)?.into_floats();
+        ensure!(values.len() == rows.nrows(), "{name} has {} points but {} {list}", rows.nrows(), values.len());
+        Ok(values)
+    };
+    let lists = [read("sizes")?, read("angles")?, read("responses")?];
+    Ok(rows
+        .outer_iter()
+        .enumerate()
+        .map(|(index, row)| keypoint(row, lists.each_ref().map(|list| list[(index, 0)])))
+        .collect())
 }
 
 fn save(path: &Path, features: &Features) -> Result<()> {

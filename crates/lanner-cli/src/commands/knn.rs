@@ -1,7 +1,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use lanner::{ArrayView, Descriptors, KnnOptions, Metric, RadiusOptions, TrainSet, knn, radius_search};
+use lanner::{
+    ArrayView, Descriptors, Device, KnnOptions, MatchOptions, Metric, RadiusOptions, TrainSet, knn, match_features,
+    radius_search,
+};
 use ndarray::{Array2, ArrayViewD, aview1};
 use serde_json::{Value, json};
 
@@ -25,6 +28,12 @@ pub struct Arguments {
     /// Find every row within this distance, in place of the k nearest.
     #[arg(long, value_name = "X", conflicts_with = "k", allow_negative_numbers = true)]
     radius: Option<f32>,
+    /// Give only the nearest row, and only if its distance is less than this times that of the second.
+    #[arg(long, value_name = "X", conflicts_with_all = ["k", "radius"])]
+    ratio: Option<f64>,
+    /// Give only the nearest row, and only if the query is that row's nearest too.
+    #[arg(long, conflicts_with_all = ["k", "radius"])]
+    cross_check: bool,
     /// l2, l1, hamming, hamming2 or dot.
     #[arg(long, value_name = "NAME", default_value_t)]
     metric: Metric,
@@ -65,11 +74,9 @@ fn read_rows(paths: &[&Path], metric: Metric) -> Result<Vec<Rows>> {
             };
             Rows::Bytes(Array2::from_shape_fn((flags.nrows(), flags.ncols().div_ceil(8)), byte))
         }
-        Table::Flags(flags) if needs_floats => Rows::Floats(flags.mapv(f32::from)),
-        Table::Flags(flags) => Rows::Bytes(flags.mapv(u8::from)),
-        Table::Integers(rows) if !needs_floats => Rows::Bytes(rows.mapv(|value| value as u8)),
-        Table::Integers(rows) | Table::Floats(rows) => Rows::Floats(rows),
         Table::Bytes(rows) => Rows::Bytes(rows),
+        table if needs_floats => Rows::Floats(table.into_floats()),
+        table => Rows::Bytes(table.into_floats().mapv(|value| value as u8)),
     };
     Ok(tables.into_iter().map(to_rows).collect())
 }
@@ -92,7 +99,7 @@ struct Found {
 }
 
 pub fn run(arguments: &Arguments) -> Result<bool> {
-    let Arguments { output, common, k, metric, .. } = arguments;
+    let Arguments { output, common, metric, .. } = arguments;
     let paths: Vec<&Path> = std::iter::once(&arguments.query).chain(&arguments.train).map(PathBuf::as_path).collect();
     check_spares_inputs(output.as_deref(), &[&paths[..], arguments.mask.as_deref().as_slice()].concat())?;
     let read = || anyhow::Ok((read_rows(&paths, *metric)?, arguments.mask.as_deref().map(read_mask).transpose()?));
@@ -102,27 +109,16 @@ pub fn run(arguments: &Arguments) -> Result<bool> {
     let set = (views.len() > 2).then(|| TrainSet::new(&device, views[1..].iter().copied())).transpose()?;
     let train = set.as_ref().map_or(views[1].into(), Descriptors::from);
 
-    let mut found = with_progress(&device, |device| {
-        let Some(radius) = arguments.radius else {
-            let neighbors = knn(device, query, train, &KnnOptions { k: *k, metric: Some(*metric), mask })?;
-            let (indices, distances) = (neighbors.indices()?, neighbors.distances()?);
-            return Ok(Found { shape: vec![query.height(), *k], offsets: None, images: None, indices, distances });
-        };
-        let lists = radius_search(device, query, train, radius, &RadiusOptions { metric: Some(*metric), mask })?;
-        let offsets = Some(lists.offsets.iter().map(|&offset| offset as i64).collect());
-        Ok(Found {
-            shape: vec![lists.indices.len()],
-            offsets,
-            images: None,
-            indices: lists.indices,
-            distances: lists.distances,
-        })
-    })?;
-    if let Some(set) = &set {
-        let places = found.indices.iter().map(|&index| usize::try_from(index).ok().and_then(|row| set.locate(row)));
-        let (images, indices) =
-            places.map(|place| place.map_or((-1, -1), |(image, row)| (image as i32, row as i32))).unzip();
-        (found.images, found.indices) = (Some(images), indices);
+    let mut found = with_progress(&device, |device| search(device, arguments, query, train, mask))?;
+    match &set {
+        None => found.images = None,
+        Some(set) if found.images.is_none() => {
+            let places = found.indices.iter().map(|&index| usize::try_from(index).ok().and_then(|row| set.locate(row)));
+            let (images, indices) =
+                places.map(|place| place.map_or((-1, -1), |(image, row)| (image as i32, row as i32))).unzip();
+            (found.images, found.indices) = (Some(images), indices);
+        }
+        Some(_) => {}
     }
 
     if let Some(output) = output {
@@ -145,6 +141,35 @@ pub fn run(arguments: &Arguments) -> Result<bool> {
         ))?;
     }
     Ok(count > 0)
+}
+
+fn search(
+    device: &Device,
+    arguments: &Arguments,
+    query: ArrayView,
+    train: Descriptors,
+    mask: Option<ArrayView>,
+) -> lanner::Result<Found> {
+    let (&Arguments { k, ratio, cross_check, .. }, metric, queries) =
+        (arguments, Some(arguments.metric), query.height());
+    if let Some(radius) = arguments.radius {
+        let lists = radius_search(device, query, train, radius, &RadiusOptions { metric, mask })?;
+        let (shape, offsets) =
+            (vec![lists.indices.len()], Some(lists.offsets.iter().map(|&offset| offset as i64).collect()));
+        return Ok(Found { shape, offsets, images: None, indices: lists.indices, distances: lists.distances });
+    }
+    if ratio.is_none() && !cross_check {
+        let neighbors = knn(device, query, train, &KnnOptions { k, metric, mask })?;
+        let (indices, distances) = (neighbors.indices()?, neighbors.distances()?);
+        return Ok(Found { shape: vec![queries, k], offsets: None, images: None, indices, distances });
+    }
+    let farthest = if arguments.metric == Metric::Dot { f32::NEG_INFINITY } else { f32::INFINITY };
+    let (mut images, mut indices, mut distances) = (vec![-1; queries], vec![-1; queries], vec![farthest; queries]);
+    for pair in match_features(device, query, train, &MatchOptions { ratio, cross_check, metric, mask })?.pairs()? {
+        let query = pair.a as usize;
+        (images[query], indices[query], distances[query]) = (pair.image as i32, pair.b as i32, pair.distance);
+    }
+    Ok(Found { shape: vec![queries, 1], offsets: None, images: Some(images), indices, distances })
 }
 
 fn add_arrays(report: &mut Value, found: &Found) {

@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use lanner::{
-    Array, Color, Homography, HomographyOptions, MatchOptions, find_homography, imread, match_features, sift,
+    Array, Color, Homography, HomographyOptions, ImageMatchOptions, ImageMatches, MatchOptions, imread, match_images,
 };
 use serde_json::json;
 
@@ -46,15 +46,13 @@ pub fn run(arguments: &Arguments) -> Result<bool> {
         Ok([a?, b?])
     })?;
 
-    let features_of = |photo: usize| {
-        with_progress(&device, |device| sift(device, &images[photo], &options))
-            .with_context(|| paths[photo].display().to_string())
+    let stages = ImageMatchOptions {
+        sift: [options; 2],
+        matching: MatchOptions { ratio: Some(ratio), cross_check, ..Default::default() },
+        homography: HomographyOptions { threshold, seed, ..Default::default() },
     };
-    let (a, b) = (features_of(0)?, features_of(1)?);
-    let matches = with_progress(&device, |device| {
-        match_features(device, &a, &b, &MatchOptions { ratio: Some(ratio), cross_check, ..Default::default() })
-    })?;
-    let homography = find_homography(&device, &matches, &HomographyOptions { threshold, seed, ..Default::default() })?;
+    let ImageMatches { features: [a, b], matches, homography } =
+        with_progress(&device, |device| match_images(device, &images[0], &images[1], &stages))?;
 
     if let Some(picture) = &arguments.draw {
         draw::matches(picture, paths, options.white_level, matches.points()?, homography.as_ref())?;

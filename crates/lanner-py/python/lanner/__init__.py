@@ -12,6 +12,7 @@ from lanner._descriptors import TrainSet
 from lanner._errors import DecodeError, DeviceError, InvalidInputError, LannerError, OutOfMemoryError
 from lanner._features import Features, sift
 from lanner._homography import Homography, find_homography
+from lanner._image_matching import ImageMatches, match_images
 from lanner._integral import integral
 from lanner._knn import knn, radius_search
 from lanner._lanner import Device, DeviceArray, DeviceInfo, Stats, devices
@@ -26,6 +27,7 @@ __all__ = [
     "DeviceInfo",
     "Features",
     "Homography",
+    "ImageMatches",
     "InvalidInputError",
     "LannerError",
     "Matches",
@@ -38,6 +40,7 @@ __all__ = [
     "integral",
     "knn",
     "match",
+    "match_images",
     "radius_search",
     "sift",
 ]

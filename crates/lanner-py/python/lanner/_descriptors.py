@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lanner import _lanner
 from lanner._arrays import Image, as_descriptors, as_mask, is_flexible
-from lanner._devices import DeviceLike, resolve
+from lanner._devices import DeviceLike, device_of, resolve
 from lanner._errors import InvalidInputError
 from lanner._features import Features
 from lanner._lanner import Device, DeviceArray
@@ -31,7 +31,7 @@ class TrainSet:
     ) -> None:
         is_one = isinstance(images, DeviceArray | Features) or (isinstance(images, np.ndarray) and images.ndim < 3)
         listed: list[Any] = [images] if is_one else list(images)  # type: ignore[arg-type]
-        self._device: Device = resolve(device, home_of(listed))
+        self._device: Device = resolve(device, device_of(*listed))
         names = [f"image {index}" for index in range(len(listed))]
         self._native: _lanner.TrainSet = _lanner.TrainSet(self._device, as_sides(listed, names, None))
         self._starts = self._native.starts()
@@ -52,16 +52,6 @@ class TrainSet:
 
 
 Side: TypeAlias = ArrayLike | DeviceArray | Features | TrainSet
-
-
-def home_of(sides: Iterable[Side]) -> Device | None:
-    """The device of the first side that has one."""
-    for side in sides:
-        if isinstance(side, DeviceArray):
-            return side.device
-        if isinstance(side, Features | TrainSet) and side._device is not None:
-            return side._device
-    return None
 
 
 def as_sides(sides: Sequence[Side], names: Sequence[str], metric: str | None) -> list[NativeSide]:

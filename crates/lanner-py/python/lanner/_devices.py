@@ -1,13 +1,19 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from lanner._lanner import Device
+from lanner._lanner import Device, DeviceArray
 
 DeviceLike: TypeAlias = Device | str | None
 Progress: TypeAlias = Callable[[float], object] | None
 
 # Opening a GPU takes a moment, so a device given by name stays open. All names of a device share it.
 _opened: dict[str, Device] = {}
+
+
+def device_of(*inputs: object) -> Device | None:
+    """The device of the first input that was uploaded to one or made on one."""
+    homes = (one.device if isinstance(one, DeviceArray) else getattr(one, "_device", None) for one in inputs)
+    return next((home for home in homes if isinstance(home, Device)), None)
 
 
 def resolve(device: DeviceLike, default: Device | None = None) -> Device:

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lanner import _lanner
 from lanner._arrays import as_descriptors, as_image, as_mask, as_points, packed
-from lanner._devices import DeviceLike, Progress, resolve
+from lanner._devices import DeviceLike, Progress, device_of, resolve
 from lanner._errors import InvalidInputError
 from lanner._lanner import Device, DeviceArray
 
@@ -91,6 +92,25 @@ class Features:
         return f"<Features: {len(self)}>"
 
 
+@dataclass
+class SiftSettings:
+    """The options of `sift`, for the native code."""
+
+    max_features: int | None
+    mask: ArrayLike | DeviceArray | None
+    layers: int
+    contrast_threshold: float
+    edge_threshold: float
+    sigma: float
+    root: bool
+    white_level: float | None
+    keep_unsettled: bool
+
+    def __post_init__(self) -> None:
+        self.mask = None if self.mask is None else as_mask(self.mask)
+        self.root, self.keep_unsettled = bool(self.root), bool(self.keep_unsettled)
+
+
 def _as_keypoints(keypoints: Features | ArrayLike) -> NDArray[np.float32]:
     if isinstance(keypoints, Features):
         return keypoints._keypoints
@@ -131,20 +151,9 @@ def sift(
         white_level: The value of white. The default is 255 for uint8, 65535 for uint16 and 1 for floats.
         keep_unsettled: Also keep extrema whose refinement does not settle on a pixel, which OpenCV drops.
     """
-    chosen = resolve(device, image.device if isinstance(image, DeviceArray) else None)
-    native = _lanner.sift(
-        chosen,
-        progress,
-        as_image(image, "image"),
-        max_features,
-        None if mask is None else as_mask(mask),
-        None if keypoints is None else _as_keypoints(keypoints),
-        layers,
-        contrast_threshold,
-        edge_threshold,
-        sigma,
-        bool(root),
-        white_level,
-        bool(keep_unsettled),
+    chosen = resolve(device, device_of(image))
+    settings = SiftSettings(
+        max_features, mask, layers, contrast_threshold, edge_threshold, sigma, root, white_level, keep_unsettled
     )
-    return Features._wrap(native, chosen)
+    given = None if keypoints is None else _as_keypoints(keypoints)
+    return Features._wrap(_lanner.sift(chosen, progress, as_image(image, "image"), given, settings), chosen)

@@ -28,6 +28,10 @@ class Homography:
         return f"<Homography: {self.inliers.sum()} inliers of {len(self.inliers)}>"
 
 
+def as_homography(found: tuple[NDArray[np.float64], NDArray[np.bool_]] | None) -> Homography | None:
+    return None if found is None else Homography(found[0].reshape(3, 3), found[1])
+
+
 def find_homography(
     src: Matches | ArrayLike,
     dst: ArrayLike | None = None,
@@ -51,10 +55,10 @@ def find_homography(
     """
     options = threshold, confidence, max_iterations, seed
     if isinstance(src, Matches) and dst is None:
-        found = _lanner.find_homography(resolve(device, src._device), progress, src._native, *options)
+        found = _lanner.find_homography(resolve(device, src._device), progress, src._native, options)
     elif not isinstance(src, Matches) and dst is not None:
         points = as_points(src, "src"), as_points(dst, "dst")
-        found = _lanner.find_homography(resolve(device), progress, points, *options)
+        found = _lanner.find_homography(resolve(device), progress, points, options)
     else:
         raise InvalidInputError("pass src and dst points, or Matches alone with threshold by name")
-    return None if found is None else Homography(found[0].reshape(3, 3), found[1])
+    return as_homography(found)

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lanner import _lanner
 from lanner._arrays import as_image
-from lanner._devices import DeviceLike, Progress, resolve
+from lanner._devices import DeviceLike, Progress, device_of, resolve
 from lanner._lanner import DeviceArray
 
 
@@ -25,7 +25,7 @@ def integral(
         wrap: Keep only the low 32 bits, as uint32. Wrapping arithmetic then still gives any box whose own sum fits.
     """
     pixels = as_image(image, "image")
-    chosen = resolve(device, pixels.device if isinstance(pixels, DeviceArray) else None)
+    chosen = resolve(device, device_of(pixels))
     height, width, *channels = pixels.shape
     dtype = np.uint32 if wrap else np.float64 if _lanner.holds_floats(pixels) else np.int64
     sums = np.empty((height + 1, width + 1, *channels), dtype)

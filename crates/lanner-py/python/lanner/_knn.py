@@ -2,8 +2,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lanner import _lanner
-from lanner._descriptors import Side, home_of, search_arguments
-from lanner._devices import DeviceLike, Progress, resolve
+from lanner._descriptors import Side, search_arguments
+from lanner._devices import DeviceLike, Progress, device_of, resolve
 from lanner._lanner import DeviceArray
 
 
@@ -30,7 +30,7 @@ def knn(
         infinity. With `dot` the distances are products, greatest first, and a missing one is minus infinity.
     """
     arguments = search_arguments((query, train), ("query", "train"), metric, mask)
-    indices, distances = _lanner.knn(resolve(device, home_of((train, query))), progress, *arguments, k)
+    indices, distances = _lanner.knn(resolve(device, device_of(train, query)), progress, *arguments, k)
     return indices.reshape(-1, k), distances.reshape(-1, k)
 
 
@@ -52,4 +52,4 @@ def radius_search(
         Offsets, indices and distances. Query `q` has the entries `offsets[q]:offsets[q + 1]`, nearest first.
     """
     arguments = search_arguments((query, train), ("query", "train"), metric, mask)
-    return _lanner.radius_search(resolve(device, home_of((train, query))), progress, *arguments, radius)
+    return _lanner.radius_search(resolve(device, device_of(train, query)), progress, *arguments, radius)

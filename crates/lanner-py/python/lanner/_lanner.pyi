@@ -6,10 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from typing_extensions import Self
 
+from lanner._features import SiftSettings
+
 _Image: TypeAlias = NDArray[np.uint8] | NDArray[np.uint16] | NDArray[np.float32]
 _Input: TypeAlias = _Image | DeviceArray
 _Side: TypeAlias = _Input | Features | TrainSet
 _Progress: TypeAlias = Callable[[float], object] | None
+_HomographySettings: TypeAlias = tuple[float, float, int, int]
+_Homography: TypeAlias = tuple[NDArray[np.float64], NDArray[np.bool_]] | None
 
 __all__ = [
     "Device",
@@ -26,6 +30,7 @@ __all__ = [
     "integral",
     "knn",
     "match_features",
+    "match_images",
     "radius_search",
     "run_command",
     "sift",
@@ -106,16 +111,8 @@ def sift(
     device: Device,
     progress: _Progress,
     image: _Input,
-    max_features: int | None,
-    mask: _Input | None,
     keypoints: NDArray[np.float32] | None,
-    layers: int,
-    contrast_threshold: float,
-    edge_threshold: float,
-    sigma: float,
-    root: bool,
-    white_level: float | None,
-    keep_unsettled: bool,
+    settings: SiftSettings,
 ) -> Features: ...
 def integral(device: Device, progress: _Progress, image: _Input, kind: str, wrap: bool, sums: NDArray[Any]) -> None: ...
 def holds_floats(side: _Side) -> bool: ...
@@ -145,9 +142,14 @@ def find_homography(
     device: Device,
     progress: _Progress,
     pairs: Matches | tuple[NDArray[np.float64], NDArray[np.float64]],
-    threshold: float,
-    confidence: float,
-    max_iterations: int,
-    seed: int,
-) -> tuple[NDArray[np.float64], NDArray[np.bool_]] | None: ...
+    settings: _HomographySettings,
+) -> _Homography: ...
+def match_images(
+    device: Device,
+    progress: _Progress,
+    images: Sequence[tuple[_Input, SiftSettings]],
+    ratio: float | None,
+    cross_check: bool,
+    settings: _HomographySettings,
+) -> tuple[Features, Features, Matches, _Homography]: ...
 def run_command(command_line: Sequence[str]) -> int: ...

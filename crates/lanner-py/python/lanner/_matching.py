@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lanner import _lanner
-from lanner._descriptors import Side, TrainSet, home_of, search_arguments
-from lanner._devices import DeviceLike, Progress, resolve
+from lanner._descriptors import Side, TrainSet, search_arguments
+from lanner._devices import DeviceLike, Progress, device_of, resolve
 from lanner._lanner import Device, DeviceArray
 
 
@@ -63,6 +63,6 @@ def match(
         metric: As in `knn`.
         mask: As in `knn`. It holds in both directions of the cross-check.
     """
-    chosen = resolve(device, home_of((b, a) if isinstance(b, TrainSet) else (a, b)))
+    chosen = resolve(device, device_of(b, a) if isinstance(b, TrainSet) else device_of(a, b))
     arguments = search_arguments((a, b), ("a", "b"), metric, mask)
     return Matches(_lanner.match_features(chosen, progress, *arguments, ratio, bool(cross_check)), chosen)

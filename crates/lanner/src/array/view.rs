@@ -2,8 +2,8 @@ use fearless_simd::{Level, dispatch};
 use lanner_gpu::{Buffer, Gpu, Job};
 
 use super::{Array, Element, ElementType, Shape};
-use crate::Result;
 use crate::error::require;
+use crate::{Error, Result};
 
 /// A borrowed image or descriptor set: a strided slice, or an [`Array`] wherever it is.
 #[derive(Clone, Copy)]
@@ -86,6 +86,15 @@ impl<'a> ArrayView<'a> {
         })
     }
 
+    /// The error for an image in which a pass over the values has met one that is not finite.
+    pub(crate) fn not_finite(&self, name: &str) -> Error {
+        match self.rows().map(|rows| rows.first_beyond(f32::MAX)) {
+            Ok(Some((x, y, value))) => Error::InvalidInput(format!("the {name}'s pixel at ({x}, {y}) is {value}")),
+            Ok(None) => Error::InvalidInput(format!("the {name} changed during the call")),
+            Err(error) => error.into(),
+        }
+    }
+
     /// The rows on the host, downloaded if need be.
     pub(crate) fn rows(&self) -> lanner_gpu::Result<Rows<'a>> {
         let (bytes, stride) = match self.source {
@@ -139,11 +148,7 @@ impl<'a> Rows<'a> {
     }
 
     pub fn range(&self, rows: std::ops::Range<usize>) -> Self {
-        Self {
-            shape: Shape { height: rows.len(), ..self.shape },
-            bytes: &self.bytes[rows.start * self.stride..],
-            ..*self
-        }
+        self.window(0, rows.start, self.shape.width, rows.len())
     }
 
     /// All values, in as few slices as the stride allows.
@@ -165,6 +170,24 @@ impl<'a> Rows<'a> {
         bytemuck::cast_slice(&self.bytes[y * self.stride..][..self.shape.row_bytes()])
     }
 
+    /// The column, row and value of the first value whose magnitude is not at most `limit`.
+    pub fn first_beyond(&self, limit: f32) -> Option<(usize, usize, f32)> {
+        fn in_row<T: Element>(row: &[T], limit: f32) -> Option<(usize, f32)> {
+            let is_fine = |value: &T| (*value).into().abs() <= limit;
+            // Without an early exit the common case is vectorised.
+            let all_fine = row.iter().fold(true, |fine, value| fine & is_fine(value));
+            (!all_fine).then(|| row.iter().position(|value| !is_fine(value)).map(|x| (x, row[x].into())))?
+        }
+        (0..self.shape.height).find_map(|y| {
+            let (place, value) = match self.shape.element {
+                ElementType::U8 => in_row::<u8>(self.row(y), limit),
+                ElementType::U16 => in_row::<u16>(self.row(y), limit),
+                ElementType::F32 => in_row::<f32>(self.row(y), limit),
+            }?;
+            Some((place / self.shape.channels, y, value))
+        })
+    }
+
     /// Copies the rows to the start of a buffer, `pitch` bytes apart.
     pub fn upload(&self, job: &mut Job, target: &Buffer, pitch: usize) -> lanner_gpu::Result<()> {
         let bytes = pitch * self.shape.height;
@@ -176,9 +199,13 @@ impl<'a> Rows<'a> {
     }
 
     /// A rectangle of these rows.
-    pub fn window(&self, x: usize, y: usize, width: usize, height: usize) -> ArrayView<'a> {
+    pub fn window(&self, x: usize, y: usize, width: usize, height: usize) -> Self {
         let bytes = &self.bytes[y * self.stride + x * self.shape.pixel_bytes()..];
-        ArrayView { shape: Shape { width, height, ..self.shape }, source: Source::Slice { bytes, stride: self.stride } }
+        Self { shape: Shape { width, height, ..self.shape }, bytes, ..*self }
+    }
+
+    pub fn view(self) -> ArrayView<'a> {
+        ArrayView { shape: self.shape, source: Source::Slice { bytes: self.bytes, stride: self.stride } }
     }
 
     fn to_gray<T: Element>(self) -> Array {

@@ -152,8 +152,16 @@ impl Device {
         }
     }
 
+    pub(crate) fn is_gpu(&self) -> bool {
+        matches!(self.engine, Engine::Gpu(_))
+    }
+
+    pub(crate) fn reporter(&self, operation: &'static str) -> Reporter {
+        Reporter::new(operation, self.monitor.clone())
+    }
+
     pub(crate) fn job(&self, operation: &'static str) -> Result<Job<'_>> {
-        let reporter = Reporter::new(operation, self.monitor.clone());
+        let reporter = self.reporter(operation);
         Ok(match &self.engine {
             Engine::Cpu(cpu) => Job::Cpu(cpu.job(reporter)),
             Engine::Gpu(gpu) => Job::Gpu(gpu.job(reporter)?),

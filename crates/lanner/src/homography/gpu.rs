@@ -10,6 +10,7 @@ use super::pairs::{Pairs, cells_per_unit};
 use super::sample::{GROUP, MAX_SCORED, scramble};
 use super::search::{Scorer, Winner};
 use super::{HomographyOptions, PointPairs};
+use crate::count::Count;
 
 pub const PREPARE_THREADS: u32 = 256;
 pub const SCORE_THREADS: u32 = 256;
@@ -19,13 +20,12 @@ const MOST_GROUPS: usize = 8192;
 
 lanner_gpu::arguments! {
     pub struct PrepareArgs {
-        pub pairs: u32,
-        pub scored: u32,
+        pub pairs: Count,
         pub cells_per_unit: f32,
     }
 
     pub struct ScoreArgs {
-        pub scored: u32,
+        pub scored: Count,
         pub seed: u32,
         pub threshold: f32,
         pub first_group: u32,
@@ -33,14 +33,19 @@ lanner_gpu::arguments! {
 }
 
 lanner_gpu::kernels! {
-    static HOMOGRAPHY_PREPARE = kernels::prepare(pairs, scored, votes; PrepareArgs), threads PREPARE_THREADS;
-    static HOMOGRAPHY_SCORE = kernels::score(pairs, points, votes, winners; ScoreArgs), threads SCORE_THREADS;
+    static HOMOGRAPHY_PREPARE = kernels::prepare(pairs, length, scored, votes; PrepareArgs), threads PREPARE_THREADS;
+    static HOMOGRAPHY_SCORE = kernels::score(pairs, points, votes, length, winners; ScoreArgs), threads SCORE_THREADS;
+}
+
+fn first_groups(options: &HomographyOptions) -> Range<usize> {
+    0..FIRST_GROUPS.min(options.max_iterations.div_ceil(GROUP))
 }
 
 pub struct GpuScorer<'a, 'j> {
     job: &'a mut Job<'j>,
     scored: Buffer,
     votes: Buffer,
+    length: Buffer,
     results: Buffer,
     arguments: ScoreArgs,
     /// The winners from group `arguments.first_group` on.
@@ -48,64 +53,78 @@ pub struct GpuScorer<'a, 'j> {
 }
 
 impl<'a, 'j> GpuScorer<'a, 'j> {
-    /// Scores the first groups. Matches are used where they lie, and come back with the winners, for the refit.
-    pub fn start(job: &'a mut Job<'j>, input: PointPairs, options: &HomographyOptions) -> Result<(Pairs, Self)> {
-        let count = input.len().min(MAX_SCORED);
+    /// For so many pairs, or for as many of them as a `length` on the device says.
+    fn new(job: &'a mut Job<'j>, pairs: usize, length: Option<&Buffer>, options: &HomographyOptions) -> Result<Self> {
+        let count = pairs.min(MAX_SCORED);
         let sizes = [16 * count, 4 * count, MOST_GROUPS * size_of::<Winner>()];
         job.reserve(&sizes)?;
         let [scored, votes, results] = job.allocate_each(sizes)?;
         let arguments = ScoreArgs {
-            scored: count as u32,
+            scored: Count::of(0..count, length),
             seed: scramble(options.seed),
             threshold: options.threshold as f32,
             first_group: 0,
         };
-        let mut scorer = Self { job, scored, votes, results, arguments, winners: Vec::new() };
+        let length = length.cloned().unwrap_or_else(|| votes.unused());
+        Ok(Self { job, scored, votes, length, results, arguments, winners: Vec::new() })
+    }
 
-        let groups = FIRST_GROUPS.min(options.max_iterations.div_ceil(GROUP));
+    /// Scores the first groups. Matches are used where they lie, and come back with the winners, for the refit.
+    pub fn start(job: &'a mut Job<'j>, input: PointPairs, options: &HomographyOptions) -> Result<(Pairs, Self)> {
+        let mut scorer = Self::new(job, input.len(), None, options)?;
         let resident = match input {
             PointPairs::Matches(matches) => matches.stored_points().and_then(|points| points.on(scorer.job.gpu())),
             PointPairs::Points(..) => None,
         };
         let pairs = if let Some(points) = resident {
             let mut matched = vec![[0f32; 4]; input.len()];
-            scorer.prepare(points, input.len(), options)?;
-            scorer.score(0..groups, (points, bytemuck::cast_slice_mut(&mut matched)))?;
+            scorer.prepare(points, Count::of(0..input.len(), None), options)?;
+            scorer.score(first_groups(options), (points, bytemuck::cast_slice_mut(&mut matched)))?;
             Pairs::from_matched(&matched, options.threshold)
         } else {
             let pairs = Pairs::new(input, options.threshold)?;
             scorer.job.upload(&scorer.scored, bytemuck::cast_slice(&pairs.points))?;
             scorer.job.upload(&scorer.votes, bytemuck::cast_slice(&pairs.votes))?;
-            scorer.score(0..groups, (&scorer.votes.unused(), &mut []))?;
+            scorer.score(first_groups(options), (&scorer.votes.unused(), &mut []))?;
             pairs
         };
         Ok((pairs, scorer))
     }
 
-    fn prepare(&mut self, points: &Buffer, pairs: usize, options: &HomographyOptions) -> Result<()> {
-        let scored = self.arguments.scored;
-        let arguments = PrepareArgs { pairs: pairs as u32, scored, cells_per_unit: cells_per_unit(options.threshold) };
-        // SAFETY: the kernel picks `scored` of the `pairs` pairs, and both outputs have room for them.
-        unsafe {
-            self.job.launch(
-                &HOMOGRAPHY_PREPARE,
-                [points, &self.scored, &self.votes],
-                &arguments,
-                Work::new(1, 200 * scored as usize),
-            )
-        }
+    /// The same for matched points whose number is a word on the device. It comes back with the winners.
+    pub fn start_unread(
+        job: &'a mut Job<'j>,
+        points: &Buffer,
+        total: &Buffer,
+        options: &HomographyOptions,
+    ) -> Result<(Pairs, Self)> {
+        let (room, mut count) = (points.bytes() / 16, 0u32);
+        let mut scorer = Self::new(job, room, Some(total), options)?;
+        scorer.prepare(points, Count::of(0..room, Some(total)), options)?;
+        scorer.score(first_groups(options), (total, bytemuck::bytes_of_mut(&mut count)))?;
+        Ok((Pairs::from_matched(&scorer.job.read_vec(points, count as usize)?, options.threshold), scorer))
+    }
+
+    fn prepare(&mut self, points: &Buffer, pairs: Count, options: &HomographyOptions) -> Result<()> {
+        let arguments = PrepareArgs { pairs, cells_per_unit: cells_per_unit(options.threshold) };
+        let (buffers, work) = (
+            [points, &self.length, &self.scored, &self.votes],
+            Work::new(1, 200 * self.arguments.scored.most as usize),
+        );
+        // SAFETY: the kernel picks up to `MAX_SCORED` of the pairs, and both outputs have room for them.
+        unsafe { self.job.launch(&HOMOGRAPHY_PREPARE, buffers, &arguments, work) }
     }
 
     /// Scores some groups, and makes one more read in the same wait.
     fn score(&mut self, groups: Range<usize>, also: (&Buffer, &mut [u8])) -> Result<()> {
         self.arguments.first_group = groups.start as u32;
         // If most pairs are inliers, every sample is plausible and is scored.
-        let work = Work::new(groups.len(), GROUP * (8000 + 20 * self.arguments.scored as usize)).at_most();
+        let work = Work::new(groups.len(), GROUP * (8000 + 20 * self.arguments.scored.most as usize)).at_most();
         // SAFETY: samples are drawn among the scored pairs, and `results` holds the most groups.
         unsafe {
             self.job.launch(
                 &HOMOGRAPHY_SCORE,
-                [&self.scored, &self.scored, &self.votes, &self.results],
+                [&self.scored, &self.scored, &self.votes, &self.length, &self.results],
                 &self.arguments,
                 work,
             )?

@@ -1,7 +1,10 @@
 use cubecl::prelude::*;
 
 use super::gpu::{PREPARE_THREADS, PrepareArgs, SCORE_THREADS, ScoreArgs};
-use super::sample::{CELL_SLOTS, FULL_VOTE, GROUP, cell_hash, draw, is_plausible, quad, scored_pair, solve};
+use super::sample::{
+    CELL_SLOTS, FULL_VOTE, GROUP, MAX_SCORED, cell_hash, draw, is_plausible, quad, scored_pair, solve,
+};
+use crate::count::count_of;
 
 type F4 = Vector<f32, Const<4>>;
 
@@ -15,19 +18,21 @@ fn cell_slot(pair: F4, args: &PrepareArgs) -> usize {
 
 /// One cube picks the scored pairs and shares out the votes of each cell of destinations.
 #[cube]
-pub fn prepare(_cube: u32, pairs: &[F4], scored: &mut [F4], votes: &mut [u32], args: &PrepareArgs) {
+pub fn prepare(_cube: u32, pairs: &[F4], length: &[u32], scored: &mut [F4], votes: &mut [u32], args: &PrepareArgs) {
+    let all = count_of(&args.pairs, length);
+    let count = min(all, MAX_SCORED as u32);
     let counts = Shared::<[Atomic<u32>]>::new_slice(CELL_SLOTS);
     for slot in range_stepped(UNIT_POS as usize, CELL_SLOTS, PREPARE_THREADS as usize) {
         counts[slot].store(0u32);
     }
     sync_cube();
-    for index in range_stepped(UNIT_POS, args.scored, PREPARE_THREADS) {
-        let pair = pairs[scored_pair(index, args.scored, args.pairs) as usize];
+    for index in range_stepped(UNIT_POS, count, PREPARE_THREADS) {
+        let pair = pairs[scored_pair(index, count, all) as usize];
         scored[index as usize] = pair;
         counts[cell_slot(pair, args)].fetch_add(1u32);
     }
     sync_cube();
-    for index in range_stepped(UNIT_POS, args.scored, PREPARE_THREADS) {
+    for index in range_stepped(UNIT_POS, count, PREPARE_THREADS) {
         votes[index as usize] = FULL_VOTE / counts[cell_slot(scored[index as usize], args)].load();
     }
 }
@@ -35,7 +40,16 @@ pub fn prepare(_cube: u32, pairs: &[F4], scored: &mut [F4], votes: &mut [u32], a
 /// A cube takes a group: 32 threads solve its samples, then all score the plausible ones. `pairs` and `points` are
 /// the same values.
 #[cube]
-pub fn score(cube: u32, pairs: &[F4], points: &[f32], votes: &[u32], winners: &mut [u32], args: &ScoreArgs) {
+pub fn score(
+    cube: u32,
+    pairs: &[F4],
+    points: &[f32],
+    votes: &[u32],
+    length: &[u32],
+    winners: &mut [u32],
+    args: &ScoreArgs,
+) {
+    let scored = count_of(&args.scored, length);
     // For each sample: its origin, the rows u and v, and the row w with a flag.
     let mut models = Shared::<[F4]>::new_slice(3 * GROUP);
     let scores = Shared::<[Atomic<u32>]>::new_slice(GROUP);
@@ -43,10 +57,10 @@ pub fn score(cube: u32, pairs: &[F4], points: &[f32], votes: &[u32], winners: &m
     let first_sample = (args.first_group + cube) * GROUP as u32;
     if thread < GROUP {
         let sample = first_sample + UNIT_POS;
-        let a = draw(args.seed, sample, 0u32, args.scored);
-        let b = draw(args.seed, sample, 1u32, args.scored);
-        let c = draw(args.seed, sample, 2u32, args.scored);
-        let origin = draw(args.seed, sample, 3u32, args.scored);
+        let a = draw(args.seed, sample, 0u32, scored);
+        let b = draw(args.seed, sample, 1u32, scored);
+        let c = draw(args.seed, sample, 2u32, scored);
+        let origin = draw(args.seed, sample, 3u32, scored);
         let src = quad(points, 0u32, a, b, c, origin);
         let dst = quad(points, 2u32, a, b, c, origin);
         let mut rows = F4::new(0.0f32);
@@ -68,14 +82,14 @@ pub fn score(cube: u32, pairs: &[F4], points: &[f32], votes: &[u32], winners: &m
     }
     sync_cube();
 
-    for first in range_stepped(UNIT_POS, args.scored, SCORE_THREADS * OWN_PAIRS as u32) {
+    for first in range_stepped(UNIT_POS, scored, SCORE_THREADS * OWN_PAIRS as u32) {
         let mut own_pairs = Array::<F4>::new(OWN_PAIRS);
         let mut own_votes = Array::<u32>::new(OWN_PAIRS);
         #[unroll]
         for own in 0..OWN_PAIRS {
             let index = first + own as u32 * SCORE_THREADS;
-            own_pairs[own] = pairs[min(index, args.scored - 1) as usize];
-            own_votes[own] = select(index < args.scored, votes[min(index, args.scored - 1) as usize], 0u32);
+            own_pairs[own] = pairs[min(index, scored - 1) as usize];
+            own_votes[own] = select(index < scored, votes[min(index, scored - 1) as usize], 0u32);
         }
         for sample in 0..GROUP {
             let depths = models[2 * GROUP + sample];

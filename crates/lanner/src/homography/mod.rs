@@ -14,6 +14,9 @@ mod refit;
 mod sample;
 mod search;
 
+use fearless_simd::Level;
+use lanner_gpu::Buffer;
+
 use self::pairs::Pairs;
 use crate::device::Job;
 use crate::error::require;
@@ -21,6 +24,9 @@ use crate::{Device, Matches, Result};
 
 /// Coordinates beyond this have lost their fractions, and overflow the solver.
 const MAX_COORDINATE: f64 = 1e12;
+
+/// Any four matches fit a homography.
+const LEAST_MATCHES: usize = 5;
 
 /// Options of [`find_homography`].
 #[derive(Clone, Copy, Debug)]
@@ -38,6 +44,16 @@ pub struct HomographyOptions {
 impl Default for HomographyOptions {
     fn default() -> Self {
         Self { threshold: 3.0, confidence: 0.995, max_iterations: 250_000, seed: 0 }
+    }
+}
+
+impl HomographyOptions {
+    pub(crate) fn check(&self) -> Result<()> {
+        let &Self { threshold, confidence, max_iterations, .. } = self;
+        require!((1e-9..=1e9).contains(&threshold), "threshold is {threshold}, but must be 1e-9 to 1e9");
+        require!(confidence > 0.0 && confidence < 1.0, "confidence is {confidence}, but must lie between 0 and 1");
+        require!((1..=1 << 30).contains(&max_iterations), "max_iterations is {max_iterations}, but must be 1 to 2^30");
+        Ok(())
     }
 }
 
@@ -126,13 +142,11 @@ pub fn find_homography<'a>(
     pairs: impl Into<PointPairs<'a>>,
     options: &HomographyOptions,
 ) -> Result<Option<Homography>> {
-    let (input, &HomographyOptions { threshold, confidence, max_iterations, .. }) = (pairs.into(), options);
-    require!((1e-9..=1e9).contains(&threshold), "threshold is {threshold}, but must be 1e-9 to 1e9");
-    require!(confidence > 0.0 && confidence < 1.0, "confidence is {confidence}, but must lie between 0 and 1");
-    require!((1..=1 << 30).contains(&max_iterations), "max_iterations is {max_iterations}, but must be 1 to 2^30");
+    let (input, threshold) = (pairs.into(), options.threshold);
+    options.check()?;
     input.check()?;
     let is_given = matches!(input, PointPairs::Points(..));
-    if input.len() < if is_given { 4 } else { 5 } {
+    if input.len() < if is_given { 4 } else { LEAST_MATCHES } {
         return Ok(None);
     }
 
@@ -154,10 +168,24 @@ pub fn find_homography<'a>(
             (pairs, model)
         }
     };
-    Ok(model.and_then(|model| {
-        let model = refit::finish(level, &pairs, model);
-        let inliers = model.inliers(&pairs);
-        (input.len() == 4 || chance::is_significant(&pairs, &inliers, is_given))
-            .then(|| Homography { matrix: model.matrix(), inliers })
-    }))
+    Ok(model.and_then(|model| refit_and_judge(level, &pairs, model, is_given)))
+}
+
+/// The homography of matched points whose number is a word on the GPU, with that number.
+pub(crate) fn from_unread(
+    job: &mut lanner_gpu::Job,
+    points: &Buffer,
+    total: &Buffer,
+    options: &HomographyOptions,
+) -> Result<(usize, Option<Homography>)> {
+    let (level, (pairs, mut scorer)) = (Level::new(), gpu::GpuScorer::start_unread(job, points, total, options)?);
+    let model = if pairs.len < LEAST_MATCHES { None } else { search::best_model(level, &pairs, options, &mut scorer)? };
+    Ok((pairs.len, model.and_then(|model| refit_and_judge(level, &pairs, model, false))))
+}
+
+fn refit_and_judge(level: Level, pairs: &Pairs, model: refit::Model, is_given: bool) -> Option<Homography> {
+    let model = refit::finish(level, pairs, model);
+    let inliers = model.inliers(pairs);
+    (pairs.len == 4 || chance::is_significant(pairs, &inliers, is_given))
+        .then(|| Homography { matrix: model.matrix(), inliers })
 }

@@ -5,7 +5,6 @@ use lanner_gpu::Result;
 use super::PointPairs;
 use super::refit::Model;
 use super::sample::{CELL_SLOTS, FULL_VOTE, MAX_SCORED, cell_hash, is_plausible, quad, scored_pair, solve};
-use crate::stored::Stored;
 
 /// Columns are padded to a multiple of the widest vector.
 const PADDING: usize = 8;
@@ -52,10 +51,10 @@ pub struct Pairs {
 impl Pairs {
     pub fn new(input: PointPairs, threshold: f64) -> Result<Self> {
         Ok(match input {
-            PointPairs::Matches(matches) => Self::from_matched(
-                bytemuck::cast_slice(matches.stored_points().map_or(Ok(&[][..]), Stored::host)?),
-                threshold,
-            ),
+            PointPairs::Matches(matches) => {
+                let points = matches.stored_points().expect("the matches were checked to have points");
+                Self::from_matched(bytemuck::cast_slice(points.host()?), threshold)
+            }
             PointPairs::Points(src, dst) => {
                 let all = [(src, 0), (src, 1), (dst, 0), (dst, 1)]
                     .map(|(points, axis)| padded(points.iter().map(|point| point[axis])));

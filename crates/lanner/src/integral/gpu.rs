@@ -6,6 +6,7 @@ use lanner_gpu::{Buffer, Job, Kernel, Result, Work};
 use super::kernels;
 use super::{IntegralKind, Outcome, Request, SumType, Target};
 use crate::array::survey::{SURVEY_BYTES, survey};
+use crate::parts::parts;
 use crate::stored::Stored;
 
 pub const THREADS: usize = 256;
@@ -133,12 +134,12 @@ pub fn run(job: &mut Job, request: &Request, peak: Option<f32>, target: &mut Tar
 
     let carried = &[&sums, &rising, &falling][..if is_tilted { 3 } else { 1 }];
     let result = if needs_finish { &result } else { &sums };
-    for first in (0..height).step_by(rows) {
-        let count = rows.min(height - first);
+    for range in parts(0..height, rows) {
+        let (first, count) = (range.start, range.len());
         job.begin_step(first as f64 / height as f64..(first + count) as f64 / height as f64);
         let pixels = match resident.filter(|_| rows == height) {
             Some(pixels) => pixels,
-            None => image.rows()?.range(first..first + count).upload(job, &staging, row_bytes).map(|()| &staging)?,
+            None => image.rows()?.range(range).upload(job, &staging, row_bytes).map(|()| &staging)?,
         };
         for buffer in carried {
             start_band(job, buffer, row_values * kernels.limbs, if first == 0 { 0 } else { rows })?;
@@ -245,8 +246,8 @@ impl Kernels {
         let (width, channels) = (request.image.width(), request.image.channels());
         // A diagonal is no longer than the image is wide.
         let at_once = if width <= self.steps(job) { rows } else { self.steps(job) };
-        for first in (0..rows).step_by(at_once) {
-            let count = at_once.min(rows - first);
+        for range in parts(0..rows, at_once) {
+            let (first, count) = (range.start, range.len());
             let work = Work::new(
                 ((width + 1 + count) * channels).div_ceil(THREADS),
                 count.min(width) * self.step_instructions(),

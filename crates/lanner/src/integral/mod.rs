@@ -187,7 +187,7 @@ impl<'a> Request<'a> {
         match outcome {
             Outcome::OnHost => Ok(None),
             Outcome::Resident(words) => Ok(Some(words)),
-            Outcome::NotFinite => Err(self.not_finite()),
+            Outcome::NotFinite => Err(self.image.not_finite("image")),
         }
     }
 
@@ -203,19 +203,6 @@ impl<'a> Request<'a> {
     /// 64-bit words that hold the sums of so many rows of the image.
     fn words(&self, rows: usize) -> usize {
         ((rows + 1) * self.row_values() * self.sum_type.bytes()).div_ceil(8)
-    }
-
-    fn not_finite(&self) -> Error {
-        let find = |rows: crate::array::Rows| {
-            (0..self.image.height()).find_map(|y| {
-                let (place, value) = rows.row::<f32>(y).iter().enumerate().find(|(_, value)| !value.is_finite())?;
-                Some(format!("the pixel at ({}, {y}) is {value}", place / self.image.channels()))
-            })
-        };
-        match self.image.rows().map(find) {
-            Ok(cause) => Error::InvalidInput(cause.unwrap_or_else(|| "the image changed during the call".into())),
-            Err(error) => error.into(),
-        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! What a search takes, and the checks on it.
 
+use lanner_gpu::Buffer;
+
 use super::Metric;
 use crate::array::{Rows, Shape};
 use crate::error::require;
@@ -20,6 +22,8 @@ pub struct Descriptors<'a> {
     pub(crate) keypoints: Option<&'a Stored<Keypoint>>,
     /// The first row of each image.
     pub(crate) starts: &'a [u32],
+    /// If the host does not know how many of the rows are real, a word on the GPU that does.
+    pub(crate) length: Option<&'a Buffer>,
 }
 
 /// What is known of rows of floats once they have all been read.
@@ -32,7 +36,7 @@ pub struct Survey {
 
 impl<'a> From<ArrayView<'a>> for Descriptors<'a> {
     fn from(rows: ArrayView<'a>) -> Self {
-        Self { rows, survey: None, metric: None, keypoints: None, starts: &[0] }
+        Self { rows, survey: None, metric: None, keypoints: None, starts: &[0], length: None }
     }
 }
 
@@ -80,14 +84,10 @@ impl<'a> Descriptors<'a> {
 
     /// Fails with the place of the first float that cannot be compared.
     pub(crate) fn check_values(&self, name: &str) -> Result<()> {
-        let rows = self.rows.rows()?;
-        for y in 0..self.len() {
-            if let Some((x, value)) = rows.row::<f32>(y).iter().enumerate().find(|(_, value)| !is_usable(**value)) {
-                let message = format!("{name}[{y}, {x}] is {value:e}, but must be a number within ±{MAX_MAGNITUDE:e}");
-                return Err(Error::InvalidInput(message));
-            }
-        }
-        Ok(())
+        let Some((x, y, value)) = self.rows.rows()?.first_beyond(MAX_MAGNITUDE) else { return Ok(()) };
+        Err(Error::InvalidInput(format!(
+            "{name}[{y}, {x}] is {value:e}, but must be a number within ±{MAX_MAGNITUDE:e}"
+        )))
     }
 }
 

@@ -1,5 +1,8 @@
 //! What searches give.
 
+use fearless_simd::{Level, dispatch};
+use lanner_gpu::zeroed_vec;
+
 use super::Measure;
 use super::runs::Runs;
 use super::shortlist::Neighbor;
@@ -71,19 +74,24 @@ pub struct NeighborLists {
 
 impl NeighborLists {
     pub(super) fn new(runs: Runs, queries: usize, measure: Measure, job: &mut Job) -> Result<Self> {
-        let (mut offsets, mut indices, mut costs) =
-            (Vec::new(), Vec::with_capacity(runs.len()), Vec::with_capacity(runs.len()));
+        let (mut indices, mut costs) = (zeroed_vec::<i32>(runs.len())?, zeroed_vec::<u32>(runs.len())?);
+        let (mut offsets, mut end) = (Vec::with_capacity(queries + 1), 0);
         runs.for_each(
             usize::MAX,
             || job.report(0.0),
             |query, list| {
-                offsets.resize(query as usize + 1, indices.len());
-                indices.extend(list.iter().map(|neighbor| neighbor.index as i32));
-                costs.extend(list.iter().map(|neighbor| neighbor.cost));
+                offsets.resize(query as usize + 1, end);
+                for ((index, cost), neighbor) in indices[end..].iter_mut().zip(&mut costs[end..]).zip(list) {
+                    (*index, *cost) = (neighbor.index as i32, neighbor.cost);
+                }
+                end += list.len();
             },
         )?;
-        offsets.resize(queries + 1, indices.len());
+        offsets.resize(queries + 1, end);
+        indices.truncate(end);
+        costs.truncate(end);
+        dispatch!(Level::new(), _ => costs.iter_mut().for_each(|cost| *cost = measure.distance(*cost).to_bits()));
         job.report(1.0)?;
-        Ok(Self { offsets, indices, distances: costs.into_iter().map(|cost| measure.distance(cost)).collect() })
+        Ok(Self { offsets, indices, distances: bytemuck::cast_vec(costs) })
     }
 }

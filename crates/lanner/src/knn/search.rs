@@ -114,6 +114,11 @@ impl<'a> Search<'a> {
         self.measure.row_bytes(self.query.rows.width()).div_ceil(16)
     }
 
+    /// Whether only the device knows the length of a side. Such a side is SIFT's, and the result stays there.
+    pub fn is_unread(&self) -> bool {
+        self.query.length.or(self.train.length).is_some()
+    }
+
     fn is_empty(&self) -> bool {
         self.query.len() == 0 || self.train.len() == 0
     }

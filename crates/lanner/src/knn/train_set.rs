@@ -97,7 +97,7 @@ pub fn locate(starts: &[u32], row: u32) -> (u32, u32) {
 
 impl<'a> From<&'a TrainSet> for Descriptors<'a> {
     fn from(TrainSet { rows, survey, metric, keypoints, starts }: &'a TrainSet) -> Self {
-        Self { rows: rows.view(), survey: survey.as_ref(), metric: *metric, keypoints: keypoints.as_ref(), starts }
+        Self { survey: survey.as_ref(), metric: *metric, keypoints: keypoints.as_ref(), starts, ..rows.into() }
     }
 }
 

@@ -21,7 +21,7 @@ pub fn filter(
     rule: &Rule,
     step: Option<Range<f64>>,
 ) -> Result<Found> {
-    let passes = (0..rule.queries).filter(|&query| passes_ratio_test(bytemuck::cast_slice(forward), query, rule));
+    let passes = (0..rule.queries.most).filter(|&query| passes_ratio_test(bytemuck::cast_slice(forward), query, rule));
     let mut pairs: Vec<Pair> = passes.map(|query| Pair { query, nearest: forward[2 * query as usize] }).collect();
     if let Some(step) = step {
         pairs = cross_check(job, search, forward.as_chunks().0, pairs, step)?;

@@ -4,14 +4,31 @@ use cubecl::prelude::*;
 
 use super::gpu::{ClaimArgs, GatherArgs, THREADS};
 use super::rule::{Rule, passes_ratio_test};
+use crate::count::count_of;
 use crate::features::KEYPOINT_WORDS;
 use crate::scan::{cube_scan, sum_of_earlier_cubes};
 
+/// Whether there is such a query, and it passes the ratio test.
+#[cube]
+fn is_distinct(forward: &[u32], length: &[u32], query: u32, rule: &Rule) -> bool {
+    passes_ratio_test(forward, min(query, rule.queries.most - 1), rule) && query < count_of(&rule.queries, length)
+}
+
+/// Notes how many entries a cube has, and adds them to those of all cubes.
+#[cube]
+fn count_entries(cube: u32, own: u32, counts: &mut [u32], total: &mut [Atomic<u32>]) {
+    let (_, entries) = cube_scan(own);
+    if UNIT_POS == 0 {
+        counts[cube as usize] = entries;
+        total[0].fetch_add(entries);
+    }
+}
+
 /// Sets the flag of each train row that a query would be matched to.
 #[cube]
-pub fn claim(cube: u32, forward: &[u32], flags: &mut [u32], rule: &Rule) {
-    let query = min(cube * THREADS + UNIT_POS, rule.queries - 1);
-    if passes_ratio_test(forward, query, rule) {
+pub fn claim(cube: u32, forward: &[u32], length: &[u32], flags: &mut [u32], rule: &Rule) {
+    let query = cube * THREADS + UNIT_POS;
+    if is_distinct(forward, length, query, rule) {
         flags[forward[4 * query as usize + 1] as usize] = 1;
     }
 }
@@ -22,11 +39,8 @@ fn flag_of(flags: &[u32], row: u32, args: &ClaimArgs) -> u32 {
 }
 
 #[cube]
-pub fn count_claimed(cube: u32, flags: &[u32], counts: &mut [u32], args: &ClaimArgs) {
-    let (_, total) = cube_scan(flag_of(flags, cube * THREADS + UNIT_POS, args));
-    if UNIT_POS == 0 {
-        counts[cube as usize] = total;
-    }
+pub fn count_claimed(cube: u32, flags: &[u32], counts: &mut [u32], total: &mut [Atomic<u32>], args: &ClaimArgs) {
+    count_entries(cube, flag_of(flags, cube * THREADS + UNIT_POS, args), counts, total);
 }
 
 /// Copies the claimed rows, and replaces the flag of each by its place among them.
@@ -57,8 +71,8 @@ pub fn copy_claimed(
 
 /// `backward` has the nearest queries of the claimed rows, at their `places`.
 #[cube]
-fn matches_of(forward: &[u32], places: &[u32], backward: &[u32], query: u32, rule: &Rule) -> u32 {
-    let mut passes = passes_ratio_test(forward, min(query, rule.queries - 1), rule) && query < rule.queries;
+fn matches_of(forward: &[u32], length: &[u32], places: &[u32], backward: &[u32], query: u32, rule: &Rule) -> u32 {
+    let mut passes = is_distinct(forward, length, query, rule);
     if passes && rule.cross_checks != 0 {
         passes = backward[4 * places[forward[4 * query as usize + 1] as usize] as usize + 1] == query;
     }
@@ -70,18 +84,17 @@ fn matches_of(forward: &[u32], places: &[u32], backward: &[u32], query: u32, rul
 pub fn count(
     cube: u32,
     forward: &[u32],
+    length: &[u32],
     places: &[u32],
     backward: &[u32],
     flags: &mut [u32],
     counts: &mut [u32],
+    total: &mut [Atomic<u32>],
     rule: &Rule,
 ) {
-    let own = matches_of(forward, places, backward, cube * THREADS + UNIT_POS, rule);
+    let own = matches_of(forward, length, places, backward, cube * THREADS + UNIT_POS, rule);
     flags[(cube * THREADS + UNIT_POS) as usize] = own;
-    let (_, total) = cube_scan(own);
-    if UNIT_POS == 0 {
-        counts[cube as usize] = total;
-    }
+    count_entries(cube, own, counts, total);
 }
 
 #[cube]

@@ -11,8 +11,10 @@ mod rule;
 use std::sync::OnceLock;
 
 use bytemuck::{Pod, Zeroable};
+use lanner_gpu::Buffer;
 
 use self::rule::Rule;
+use crate::count::Count;
 use crate::device::Job;
 use crate::error::require;
 use crate::knn::{Measure, Neighbor, Neighbors, Search, locate};
@@ -40,6 +42,16 @@ pub struct MatchOptions<'a> {
 impl Default for MatchOptions<'_> {
     fn default() -> Self {
         Self { ratio: Some(0.8), cross_check: false, metric: None, mask: None }
+    }
+}
+
+impl MatchOptions<'_> {
+    pub(crate) fn check(&self, metric: Metric) -> Result<()> {
+        if let Some(ratio) = self.ratio {
+            require!(ratio > 0.0 && ratio <= 1.0, "ratio is {ratio}, but must be above 0 and at most 1");
+            require!(metric != Metric::Dot, "the ratio test needs distances; turn it off for dot products");
+        }
+        Ok(())
     }
 }
 
@@ -130,17 +142,13 @@ pub fn match_features<'a>(
     b: impl Into<Descriptors<'a>>,
     options: &MatchOptions,
 ) -> Result<Matches> {
-    let search = Search::new(a.into(), b.into(), options.metric, options.mask)?;
-    if let Some(ratio) = options.ratio {
-        require!(ratio > 0.0 && ratio <= 1.0, "ratio is {ratio}, but must be above 0 and at most 1");
-        require!(search.measure.metric != Metric::Dot, "the ratio test needs distances; turn it off for dot products");
-    }
     let mut job = device.job("match")?;
-    let forward = search.nearest(&mut job, 2, 0.0..if options.cross_check { FORWARD_SHARE } else { 1.0 })?;
-    let search = Search { measure: forward.measure, ..search };
-    let rule = Rule::new(options.ratio, search.measure, search.query.len());
+    let (search, forward, rule) = search_forward(&mut job, a.into(), b.into(), options)?;
     let found = match filter_on_gpu(&mut job, &search, &forward, &rule, options.cross_check) {
-        Ok(Some(found)) => found,
+        Ok(Some(filtered)) => {
+            let count = filtered.length;
+            filtered.found(count)
+        }
         Ok(None) | Err(Error::OutOfMemory { .. }) => {
             let step = options.cross_check.then_some(FORWARD_SHARE..1.0);
             host::filter(&mut job, &search, forward.nearest.host()?, &rule, step)?
@@ -151,6 +159,50 @@ pub fn match_features<'a>(
     Ok(Matches { found, measure: search.measure, starts: search.train.starts.into(), matches: OnceLock::new() })
 }
 
+/// Matches on a GPU whose number the host has not read.
+pub(crate) struct UnreadMatches(gpu::Filtered, Measure);
+
+impl UnreadMatches {
+    pub fn points(&self) -> &Buffer {
+        &self.0.points
+    }
+
+    /// A word with their number.
+    pub fn total(&self) -> &Buffer {
+        &self.0.total
+    }
+
+    pub fn settle(self, count: usize) -> Matches {
+        Matches { found: self.0.found(count), measure: self.1, starts: vec![0], matches: OnceLock::new() }
+    }
+}
+
+/// As [`match_features`], for SIFT features whose lengths are on the GPU.
+pub(crate) fn match_unread(
+    device: &Device,
+    a: Descriptors,
+    b: Descriptors,
+    options: &MatchOptions,
+) -> Result<Option<UnreadMatches>> {
+    let mut job = device.job("match")?;
+    let (search, forward, rule) = search_forward(&mut job, a, b, options)?;
+    let filtered = filter_on_gpu(&mut job, &search, &forward, &rule, options.cross_check)?;
+    Ok(filtered.map(|filtered| UnreadMatches(filtered, search.measure)))
+}
+
+fn search_forward<'a>(
+    job: &mut Job,
+    a: Descriptors<'a>,
+    b: Descriptors<'a>,
+    options: &MatchOptions<'a>,
+) -> Result<(Search<'a>, Neighbors, Rule)> {
+    let search = Search::new(a, b, options.metric, options.mask)?;
+    options.check(search.measure.metric)?;
+    let forward = search.nearest(job, 2, 0.0..if options.cross_check { FORWARD_SHARE } else { 1.0 })?;
+    let rule = Rule::new(options.ratio, forward.measure, Count::of(0..a.len(), a.length));
+    Ok((Search { measure: forward.measure, ..search }, forward, rule))
+}
+
 /// Gives nothing where the host should do it.
 fn filter_on_gpu(
     job: &mut Job,
@@ -158,7 +210,7 @@ fn filter_on_gpu(
     forward: &Neighbors,
     rule: &Rule,
     cross_checks: bool,
-) -> Result<Option<Found>> {
+) -> Result<Option<gpu::Filtered>> {
     let Job::Gpu(on_gpu) = job else { return Ok(None) };
     let gpu = on_gpu.gpu();
     let Some(forward) = forward.nearest.on(gpu) else { return Ok(None) };
@@ -169,9 +221,9 @@ fn filter_on_gpu(
         return Ok(None);
     }
     on_gpu.begin_step(FORWARD_SHARE..FORWARD_SHARE);
-    let (claimed, places) = gpu::claimed_rows(on_gpu, search.train.source(search.measure.in_floats), forward, rule)?;
-    let backward =
-        Search { query: (&claimed).into(), train: search.query, ..*search }.nearest(job, 1, FORWARD_SHARE..1.0)?;
+    let gpu::Claimed { rows, places, total } = gpu::claimed_rows(on_gpu, search, forward, rule)?;
+    let query = Descriptors { length: search.is_unread().then_some(&total), ..(&rows).into() };
+    let backward = Search { query, train: search.query, ..*search }.nearest(job, 1, FORWARD_SHARE..1.0)?;
     let (Job::Gpu(job), Some(backward)) = (job, backward.nearest.on(gpu)) else { return Ok(None) };
     Ok(Some(gpu::filter(job, search, forward, Some([&places, backward]), rule)?))
 }

@@ -3,12 +3,13 @@
 #[cfg(feature = "kernel-source")]
 use cubecl::prelude::*;
 
+use crate::count::Count;
 use crate::knn::cost::{MISSING, float_bits};
 use crate::knn::{Measure, Metric};
 
 lanner_gpu::arguments! {
     pub struct Rule {
-        pub queries: u32,
+        pub queries: Count,
         pub in_floats: u32,
         /// The ratio as it applies to costs, or 0 for no test.
         pub factor: f32,
@@ -18,12 +19,12 @@ lanner_gpu::arguments! {
 
 impl Rule {
     /// Without the cross-check.
-    pub fn new(ratio: Option<f64>, measure: Measure, queries: usize) -> Self {
+    pub fn new(ratio: Option<f64>, measure: Measure, queries: Count) -> Self {
         let exact = ratio.map_or(0.0, |ratio| if measure.metric == Metric::L2 { ratio * ratio } else { ratio });
         // Rounding down keeps the test strict where the distances are in just this ratio.
         let factor = if f64::from(exact as f32) > exact { (exact as f32).next_down() } else { exact as f32 };
         let factor = if ratio.is_some() { factor.max(f32::MIN_POSITIVE) } else { 0.0 };
-        Self { queries: queries as u32, in_floats: measure.in_floats.into(), factor, cross_checks: 0 }
+        Self { queries, in_floats: measure.in_floats.into(), factor, cross_checks: 0 }
     }
 }
 

@@ -17,6 +17,7 @@ mod method;
 mod scales;
 mod tiles;
 
+pub(crate) use self::gpu::unread::UnreadFeatures;
 use self::scales::ScaleSpace;
 use crate::array::Shape;
 use crate::device::Job;
@@ -134,26 +135,11 @@ impl Request<'_> {
 
     /// Fails on the first pixel that is not finite or is far beyond white.
     fn check_pixels(&self) -> Result<()> {
-        fn first_beyond<T: crate::Element>(row: &[T], limit: f32) -> Option<(usize, f32)> {
-            let is_fine = |value: &T| (*value).into().abs() <= limit;
-            // Without an early exit the common case is vectorised.
-            let all_fine = row.iter().fold(true, |fine, value| fine & is_fine(value));
-            (!all_fine).then(|| row.iter().position(|value| !is_fine(value)).map(|x| (x, row[x].into())))?
-        }
         let (rows, white) = (self.image.rows()?, self.white_level());
         if rows.shape.element != ElementType::F32 && self.options.white_level.is_none() {
             return Ok(());
         }
-        let limit = MAX_OVEREXPOSURE * white;
-        let beyond = (0..rows.shape.height).find_map(|y| {
-            let found = match rows.shape.element {
-                ElementType::U8 => first_beyond::<u8>(rows.row(y), limit),
-                ElementType::U16 => first_beyond::<u16>(rows.row(y), limit),
-                ElementType::F32 => first_beyond::<f32>(rows.row(y), limit),
-            };
-            found.map(|(x, value)| (x, y, value))
-        });
-        match beyond {
+        match rows.first_beyond(MAX_OVEREXPOSURE * white) {
             None => Ok(()),
             Some((x, y, value)) if !value.is_finite() => {
                 Err(Error::InvalidInput(format!("pixel ({x}, {y}) is {value}")))

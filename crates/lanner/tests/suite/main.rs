@@ -3,6 +3,7 @@
 //! The tests of a missing back end show as ignored. They fail if `LANNER_REQUIRE` names it, and in CI for wgpu.
 
 mod homography;
+mod image_matching;
 mod inputs;
 mod integral;
 mod knn;
@@ -73,6 +74,7 @@ fn main() {
         knn_floats::TESTS,
         matching::TESTS,
         homography::TESTS,
+        image_matching::TESTS,
         integral::TESTS,
     ]
     .concat()

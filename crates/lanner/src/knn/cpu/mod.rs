@@ -157,12 +157,11 @@ pub fn within(job: &mut CpuJob, search: &Search, ceiling: u32, step: Range<f64>)
     let start = |_, lists: &mut [Shortlist]| lists.iter_mut().for_each(|list| list.restart(ceiling));
     job.begin_step(step);
     plan.run(job, start, |first, lists| {
-        let mut runs = runs.lock();
-        runs.reserve(lists.iter().map(|list| list.found().len()).sum())?;
+        let mut batch = Vec::with_capacity(lists.iter().map(|list| 1 + list.found().len()).sum());
         for (query, list) in (first as u32..).zip(lists).filter(|(_, list)| !list.found().is_empty()) {
-            runs.push(query, list.found());
+            Runs::write(&mut batch, query, list.found());
         }
-        Ok(())
+        runs.lock().append(batch)
     })?;
     Ok(runs.into_inner())
 }

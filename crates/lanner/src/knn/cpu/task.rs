@@ -76,7 +76,7 @@ impl Task<'_> {
         };
 
         let (mut biases, mut spreads) = ([0; MAX_BLOCK_ROWS], [Spread::default(); MAX_BLOCK_ROWS]);
-        let mut gated = Gated::default();
+        let mut gated = None::<Box<Gated>>;
         for first_row in self.rows.clone().step_by(plan.block_rows) {
             let range = first_row..self.rows.end.min(first_row + plan.block_rows);
             let rows = direct::load(plan.train.range(range), plan.measure, plan.is_train_checked, row_buffer)?;
@@ -108,7 +108,7 @@ impl Task<'_> {
                 if keeps_best_two {
                     self.offer_best_two(coder, panel, lanes, &block);
                 } else {
-                    gated.offer(simd, self, coder, (panel, lanes, queries), &block);
+                    gated.get_or_insert_default().offer(simd, self, coder, (panel, lanes, queries), &block);
                 }
             }
         }

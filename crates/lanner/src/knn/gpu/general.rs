@@ -122,7 +122,7 @@ pub fn search(job: &mut Job, batch: &Batch, mut wanted: Wanted) -> Attempt<Buffe
             }
             if let Some(runs) = &mut wanted.runs {
                 let entries = words[if words[OFFERED] <= args.capacity { OFFERED } else { WRITTEN }] as usize;
-                runs.append(entries, |entries| job.read(&mut [(&found, bytemuck::cast_slice_mut(entries))]))?;
+                runs.append(job.read_vec(&found, entries)?)?;
                 if runs.len() / 4 > batch.queries.len().saturating_mul(k) {
                     runs.prune(k, || job.finish())?;
                 }
@@ -175,7 +175,7 @@ fn pack_mask(
         }
         None => {
             let window = mask.rows()?.window(rows.start, queries.start, rows.len(), queries.len());
-            window.rows()?.upload(job, staging, rows.len())?;
+            window.upload(job, staging, rows.len())?;
             (staging.clone(), 0, rows.len())
         }
     };

@@ -13,11 +13,12 @@ use std::ops::Range;
 use lanner_gpu::{Buffer, Job};
 
 use self::general::Wanted;
-use self::tiling::{Batch, parts};
+use self::tiling::Batch;
 use super::cost::MISSING;
 use super::runs::Runs;
 use super::search::{Attempt, Search, Stop};
 use super::shortlist::Neighbor;
+use crate::parts::parts;
 use crate::stored::Stored;
 
 /// More neighbours than this are sorted out on the host.
@@ -42,7 +43,8 @@ pub fn nearest(job: &mut Job, search: &Search, k: usize, step: Range<f64>) -> At
     }
     retry_smaller(job, |job| {
         let (mut size, row_bytes) = (queries, k * size_of::<Neighbor>());
-        while size > 256 && (size * row_bytes > MAX_RESULT_BYTES || job.check_fits(&[size * row_bytes; 3]).is_err()) {
+        let is_large = |size| size * row_bytes > MAX_RESULT_BYTES || job.check_fits(&[size * row_bytes; 3]).is_err();
+        while size > 256 && is_large(size) && !search.is_unread() {
             size = (size / 2).next_multiple_of(256);
         }
         let mut nearest = Vec::new();

@@ -2,6 +2,7 @@
 
 use lanner_gpu::Target;
 
+use crate::count::Count;
 #[cfg(feature = "kernel-source")]
 use crate::knn::kernels::{direct, encode, pick, prepare, rescan, scan, top_two};
 use crate::knn::{Measure, Metric};
@@ -105,15 +106,14 @@ lanner_gpu::arguments! {
         pub pitch: u32,
     }
 
-    pub struct Pass {
-        pub queries: u32,
-        pub train_rows: u32,
+    pub struct PassArgs {
+        pub queries: Count,
+        pub train_rows: Count,
         pub parts: u32,
         pub formula: u32,
         /// What a product adds to a key.
         pub weight: u32,
         pub splits: u32,
-        pub split_tiles: u32,
         /// The index of the chunk's first row in the whole train set. Past 0, earlier results are merged in.
         pub first_row: u32,
     }
@@ -195,7 +195,7 @@ macro_rules! search_kernel {
     ($name:ident, $operation:ident, $steps:expr) => {
         lanner_gpu::kernels! {
             pub static $name =
-                top_two::search(queries, query_words, packed, partial; Pass; Operation::$operation, $steps, target),
+                top_two::search(queries, query_words, of_queries, of_rows, packed, partial; PassArgs; Operation::$operation, $steps, target),
                 threads if target.has_tensor_cores() { 128 } else { 256 }, for target in [Sm61, Sm80, Sm90a];
         }
     };
@@ -226,8 +226,8 @@ scan_kernel!(KNN_SCAN_FLOATS_L1, FloatDifference, 1, [Sm80]);
 lanner_gpu::kernels! {
     pub static KNN_CONVERT = prepare::convert(packed, rows; ConvertArgs), threads THREADS as u32;
     pub static KNN_PACK_MASK = prepare::pack_mask(mask, allowed; MaskArgs), threads THREADS as u32;
-    pub static KNN_PACK = top_two::pack(train, packed; Pass; target), threads THREADS as u32, for target in [Sm61];
-    pub static KNN_REFINE = rescan::refine(queries, train, partial, nearest; Pass; target),
+    pub static KNN_PACK = top_two::pack(train, of_queries, of_rows, packed; PassArgs; target), threads THREADS as u32, for target in [Sm61];
+    pub static KNN_REFINE = rescan::refine(queries, train, of_queries, of_rows, partial, nearest; PassArgs; target),
         threads THREADS as u32, for target in [Sm61];
     pub static KNN_CENTRE = encode::find_centre(rows, centre; CentreArgs), threads THREADS as u32;
     pub static KNN_ENCODE = encode::encode(rows, centre, codes, norms; EncodeArgs; target),

@@ -6,13 +6,10 @@ use lanner_gpu::{ALIGNMENT, Buffer, Job, Result};
 
 use super::side::{Part, Side};
 use crate::knn::search::{Attempt, Search};
+use crate::parts::parts;
 
 /// Keeps an upload short enough to cancel, and the kernels' indices within 32 bits.
 const MAX_PART_BYTES: usize = 256 << 20;
-
-pub fn parts(whole: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
-    whole.clone().step_by(size).map(move |first| first..whole.end.min(first + size))
-}
 
 /// Some of a search's queries. `step` is the share of the job that all of them take.
 pub struct Batch<'a> {

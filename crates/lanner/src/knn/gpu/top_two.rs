@@ -12,9 +12,10 @@ use lanner_gpu::{Buffer, Job, Work};
 use super::general::DIRECT_QUERIES;
 use super::registry::{
     KNN_PACK, KNN_REFINE, KNN_SEARCH_256_BITS, KNN_SEARCH_BITS, KNN_SEARCH_BYTES, Operation, PANEL_PARTS, PART_BYTES,
-    Pass, REFINE_QUERIES, SEARCH_QUERIES, TILE_ROWS, TILE_VECTORS, formula_and_operation,
+    PassArgs, REFINE_QUERIES, SEARCH_QUERIES, TILE_ROWS, TILE_VECTORS, formula_and_operation,
 };
 use super::tiling::{Batch, Tiling};
+use crate::count::Count;
 use crate::knn::search::{Attempt, Search};
 use crate::knn::{Metric, Neighbor};
 
@@ -31,7 +32,7 @@ pub fn suits(search: &Search) -> bool {
     let (measure, queries) = (search.measure, search.query.len());
     let fills_the_device = queries > if search.train.len() > 1 << 16 { 4 * SEARCH_QUERIES } else { DIRECT_QUERIES };
     let is_short_product = !measure.in_floats && measure.metric != Metric::L1 && search.parts() <= PANEL_PARTS;
-    is_short_product && search.mask.is_none() && fills_the_device
+    is_short_product && search.mask.is_none() && (fills_the_device || search.is_unread())
 }
 
 /// Tiles in a split: the count with which the last wave of cubes wastes the least time.
@@ -64,29 +65,39 @@ pub fn search(job: &mut Job, batch: &Batch) -> Attempt<Buffer> {
     let most_rows = MAX_PART_ROWS.min(MAX_SPLITS * most_tiles * TILE_ROWS);
     let (tiling, [nearest, packed, partial]) = Tiling::plan(job, batch, false, most_rows, |_| MAX_PART_ROWS, sizes)?;
     let split_tiles = split_tiles(job, tiling.block, tiling.chunk, most_tiles);
+    let (lengths, unused) = ([batch.search.query.length, batch.search.train.length], packed.unused());
+    let [of_queries, of_rows] = lengths.map(|length| length.unwrap_or(&unused));
+    let work = |cubes, instructions| {
+        let work = Work::new(cubes, instructions);
+        if batch.search.is_unread() { work.at_most() } else { work }
+    };
 
     tiling.for_each(job, |job, block, chunk, is_new_chunk, step| {
         let (queries, tiles) = (block.range.len(), chunk.range.len().div_ceil(TILE_ROWS));
         let splits = tiles.div_ceil(split_tiles);
-        let pass = Pass {
-            queries: queries as u32,
-            train_rows: chunk.range.len() as u32,
+        let pass = PassArgs {
+            queries: Count::of(block.range.clone(), lengths[0]),
+            train_rows: Count::of(chunk.range.clone(), lengths[1]),
             parts: parts as u32,
             formula,
             weight: if measure.metric == Metric::Dot { 256 } else { 512 },
             splits: splits as u32,
-            split_tiles: split_tiles as u32,
             first_row: chunk.range.start as u32,
         };
         let results = nearest.slice((block.range.start - batch.queries.start) * RESULT_BYTES..nearest.bytes());
-        let pack = Work::new(if is_new_chunk { tiles } else { 0 }, TILE_ROWS * 1000);
-        let search = Work::new(queries.div_ceil(SEARCH_QUERIES) * splits, split_tiles * tile_instructions);
-        let refine = Work::new(queries.div_ceil(REFINE_QUERIES), REFINE_QUERIES * 20_000);
+        let pack = work(if is_new_chunk { tiles } else { 0 }, TILE_ROWS * 1000);
+        let search = work(queries.div_ceil(SEARCH_QUERIES) * splits, split_tiles * tile_instructions);
+        let refine = work(queries.div_ceil(REFINE_QUERIES), REFINE_QUERIES * 20_000);
         // SAFETY: `packed` and `partial` were sized for a full block and chunk, and the kernels clamp row indices.
         unsafe {
-            job.launch(&KNN_PACK, [&chunk.rows, &packed], &pass, pack)?;
-            job.launch(kernel, [&block.rows, &block.rows, &packed, &partial], &pass, search)?;
-            job.launch(&KNN_REFINE, [&block.rows, &chunk.rows, &partial, &results], &pass, refine)?;
+            job.launch(&KNN_PACK, [&chunk.rows, of_queries, of_rows, &packed], &pass, pack)?;
+            job.launch(kernel, [&block.rows, &block.rows, of_queries, of_rows, &packed, &partial], &pass, search)?;
+            job.launch(
+                &KNN_REFINE,
+                [&block.rows, &chunk.rows, of_queries, of_rows, &partial, &results],
+                &pass,
+                refine,
+            )?;
         }
         job.begin_step(step);
         Ok(job.finish()?)

@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 use lanner_gpu::Target;
 
-use super::words::add_integer_distance;
+use super::words::{add_integer_distance, row_sums};
 use super::{F4, U4, packed_place};
 use crate::knn::gpu::registry::{CentreArgs, EncodeArgs, FLOAT_L2, PANEL_PARTS, PANEL_ROWS, PANEL_VECTORS, THREADS};
 
@@ -104,13 +104,7 @@ pub fn encode(
     }
     sync_cube();
     if thread < PANEL_ROWS {
-        let mut integer = 0u32;
-        let mut float = 0.0f32;
-        #[unroll]
-        for part in 0..PANEL_PARTS {
-            integer += sums[thread * PANEL_PARTS + part];
-            float += f32::reinterpret(sums[thread * PANEL_PARTS + part]);
-        }
+        let (integer, float) = row_sums(&sums, thread * PANEL_PARTS);
         let norm = select(args.formula < FLOAT_L2, integer, u32::reinterpret(float * args.squared_unit));
         norms[cube as usize * PANEL_ROWS + thread] = select(args.keeps_norms != 0, norm, 0u32);
     }

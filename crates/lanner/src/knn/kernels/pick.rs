@@ -282,7 +282,11 @@ pub fn pick(
                     ceiling = min(ceiling, costs[kept - 1]);
                 }
             } else {
-                if !hand_over(&costs, &indices, count as u32, args.first_query + cube, status, found, args.capacity) {
+                // The host would have to merge the runs of a query, so one that outlasts the first launch starts again.
+                let is_deferred = args.resumes == 0 && budget == 0 && cursor < groups;
+                let offered = select(is_deferred, 0u32, count as u32);
+                let fits = hand_over(&costs, &indices, offered, args.first_query + cube, status, found, args.capacity);
+                if is_deferred || !fits {
                     cursor = last_safe;
                     budget = 0;
                 }

@@ -2,6 +2,7 @@
 
 use cubecl::prelude::*;
 
+use crate::array::element::packed_value;
 use crate::knn::gpu::registry::{CUBE_WORDS, ConvertArgs, GROUP_ROWS, MaskArgs, THREADS};
 
 /// Pads packed rows to whole parts. On the way it may narrow floats to bytes, and follow each byte by the parities
@@ -16,10 +17,9 @@ pub fn convert(cube: u32, packed: &[u32], rows: &mut [u32], args: &ConvertArgs) 
             for byte in 0..4u32 {
                 let column = (place % args.row_words * 4 + byte) >> args.adds_parity;
                 let from = place / args.row_words * args.width + min(column, args.width - 1);
-                let source = packed[select(args.narrows != 0, from, from / 4) as usize];
-                let mut value = (source >> (from % 4 * 8)) & 255;
+                let mut value = packed_value(packed, from, select(args.narrows != 0, 4u32, 1u32));
                 if args.narrows != 0 {
-                    value = f32::reinterpret(source) as u32;
+                    value = f32::reinterpret(value) as u32;
                 }
                 if byte & args.adds_parity != 0 {
                     value = (value ^ (value >> 1)) & 0x55;

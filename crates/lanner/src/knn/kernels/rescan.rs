@@ -4,9 +4,10 @@ use cubecl::prelude::*;
 use lanner_gpu::Target;
 
 use super::U4;
+use super::top_two::pass_of;
 use super::words::{add_integer_distance, row_cost};
 use crate::knn::cost::MISSING;
-use crate::knn::gpu::registry::{BITS, BYTE_DOT, BYTE_L2, GROUP_ROWS, PANEL_PARTS, Pass, REFINE_QUERIES, THREADS};
+use crate::knn::gpu::registry::{BITS, BYTE_DOT, BYTE_L2, GROUP_ROWS, PANEL_PARTS, PassArgs, REFINE_QUERIES, THREADS};
 
 /// Staggers the rows of partial distances over the banks of shared memory.
 const PITCH: usize = THREADS + 1;
@@ -46,11 +47,17 @@ pub fn refine(
     cube: u32,
     queries: &[U4],
     train: &[U4],
+    of_queries: &[u32],
+    of_rows: &[u32],
     partial: &[u32],
     nearest: &mut [U4],
-    pass: &Pass,
+    args: &PassArgs,
     #[comptime] target: Target,
 ) {
+    let pass = pass_of(args, of_queries, of_rows);
+    if cube * REFINE_QUERIES as u32 >= pass.queries {
+        terminate!();
+    }
     let mut distances = Shared::<[u32]>::new_slice(GROUP_ROWS * PITCH);
     let thread = UNIT_POS as usize;
     let part = thread % PANEL_PARTS;
@@ -58,6 +65,7 @@ pub fn refine(
     let query = min(place, pass.queries as usize - 1);
     let parts = pass.parts as usize;
     let own_part = min(part, parts - 1);
+    let last_row = max(pass.train_rows, 1u32) - 1;
     let query_bytes = queries[query * parts + own_part];
 
     // A split has eight keys for each query: two from each lane.
@@ -80,7 +88,7 @@ pub fn refine(
             if pass.formula == formula {
                 #[unroll]
                 for member in 0..GROUP_ROWS {
-                    let bytes = train[min(first_row + member as u32, pass.train_rows - 1) as usize * parts + own_part];
+                    let bytes = train[min(first_row + member as u32, last_row) as usize * parts + own_part];
                     let distance = add_integer_distance(0u32, query_bytes, bytes, formula, target);
                     distances[member * PITCH + thread] = select(part < parts, distance, 0u32);
                 }

@@ -10,14 +10,45 @@ use super::portable::{self, OWN_QUERIES};
 use super::tensor;
 use super::words::add_integer_distance;
 use super::{LANES, U2, U4, packed_place};
+use crate::count::count_of;
 use crate::knn::gpu::registry::{
-    GROUP_ROWS, Operation, PANEL_PARTS, PANEL_VECTORS, Pass, SEARCH_QUERIES, THREADS, TILE_ROWS, TILE_VECTORS,
+    GROUP_ROWS, Operation, PANEL_PARTS, PANEL_VECTORS, PassArgs, SEARCH_QUERIES, THREADS, TILE_ROWS, TILE_VECTORS,
 };
 
 /// Where a tile's biases start, after its two panels.
 const BIASES: usize = 2 * PANEL_VECTORS;
 /// Blocks of 16 queries in a warp of tensor cores.
 const BLOCKS: usize = 4;
+
+/// [`PassArgs`] with the lengths looked up, and the tiles shared among the splits.
+#[derive(CubeType)]
+pub struct Pass {
+    pub queries: u32,
+    pub train_rows: u32,
+    pub parts: u32,
+    pub formula: u32,
+    pub weight: u32,
+    pub splits: u32,
+    pub split_tiles: u32,
+    pub first_row: u32,
+}
+
+#[cube]
+pub fn pass_of(args: &PassArgs, of_queries: &[u32], of_rows: &[u32]) -> Pass {
+    let train_rows = count_of(&args.train_rows, of_rows);
+    let tiles = train_rows.div_ceil(TILE_ROWS as u32);
+    let split_tiles = max(tiles.div_ceil(args.splits), 1u32);
+    Pass {
+        queries: count_of(&args.queries, of_queries),
+        train_rows,
+        parts: args.parts,
+        formula: args.formula,
+        weight: args.weight,
+        splits: tiles.div_ceil(split_tiles),
+        split_tiles,
+        first_row: args.first_row,
+    }
+}
 
 /// Keeps the two greatest keys of query `query`, at `2 * query` and `2 * query + 1`.
 #[cube]
@@ -28,11 +59,20 @@ fn keep_best_two(best: &mut Array<u32>, #[comptime] query: usize, key: u32) {
 
 /// A cube packs one tile.
 #[cube]
-pub fn pack(cube: u32, train: &[U4], packed: &mut [U4], pass: &Pass, #[comptime] target: Target) {
+pub fn pack(
+    cube: u32,
+    train: &[U4],
+    of_queries: &[u32],
+    of_rows: &[u32],
+    packed: &mut [U4],
+    args: &PassArgs,
+    #[comptime] target: Target,
+) {
+    let pass = pass_of(args, of_queries, of_rows);
     let mut part_norms = Shared::<[u32]>::new_slice(TILE_ROWS * PANEL_PARTS);
     let thread = UNIT_POS as usize;
     let tile = cube as usize;
-    let rows = pass.train_rows as usize - tile * TILE_ROWS;
+    let rows = max(pass.train_rows as usize, tile * TILE_ROWS) - tile * TILE_ROWS;
     #[unroll]
     for step in 0..4usize {
         let row = step * 32 + thread / PANEL_PARTS;
@@ -69,14 +109,20 @@ pub fn search(
     cube: u32,
     queries: &[U4],
     query_words: &[u32],
+    of_queries: &[u32],
+    of_rows: &[u32],
     packed: &[U4],
     partial: &mut [U2],
-    pass: &Pass,
+    args: &PassArgs,
     #[comptime] operation: Operation,
     #[comptime] steps: usize,
     #[comptime] target: Target,
 ) {
+    let pass = pass_of(args, of_queries, of_rows);
     let query_cubes = pass.queries.div_ceil(SEARCH_QUERIES as u32);
+    if cube >= query_cubes * pass.splits {
+        terminate!();
+    }
     let split = (cube / query_cubes) as usize;
     let first_tile = split * pass.split_tiles as usize;
     let end_tile = min(first_tile + pass.split_tiles as usize, (pass.train_rows as usize).div_ceil(TILE_ROWS));
@@ -95,9 +141,9 @@ pub fn search(
     }
 
     if comptime![target.has_tensor_cores()] {
-        on_tensor_cores(query_words, &starts, packed, &mut best, first_tile, end_tile, pass, operation, steps, target);
+        on_tensor_cores(query_words, &starts, packed, &mut best, first_tile, end_tile, &pass, operation, steps, target);
     } else {
-        on_any_gpu(queries, &starts, packed, &mut best, first_tile, end_tile, pass, operation, target);
+        on_any_gpu(queries, &starts, packed, &mut best, first_tile, end_tile, &pass, operation, target);
     }
 
     #[unroll]

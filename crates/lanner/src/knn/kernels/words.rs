@@ -84,9 +84,9 @@ pub fn add_integer_distance(sum: u32, a: U4, b: U4, formula: u32, #[comptime] ta
     }
 }
 
-/// The cost of a row whose distance eight threads have summed, into `sums[first]` and the next seven.
+/// What eight threads have left in `sums[first]` and the next seven, added as integers and as floats.
 #[cube]
-pub fn row_cost(sums: &[u32], first: usize, formula: u32) -> u32 {
+pub fn row_sums(sums: &[u32], first: usize) -> (u32, f32) {
     let mut integer = 0u32;
     let mut float = 0.0f32;
     #[unroll]
@@ -94,6 +94,13 @@ pub fn row_cost(sums: &[u32], first: usize, formula: u32) -> u32 {
         integer += sums[first + thread];
         float += f32::reinterpret(sums[first + thread]);
     }
+    (integer, float)
+}
+
+/// The cost of a row whose distance eight threads have summed.
+#[cube]
+pub fn row_cost(sums: &[u32], first: usize, formula: u32) -> u32 {
+    let (integer, float) = row_sums(sums, first);
     let of_floats = float_cost(u32::reinterpret(select(formula == FLOAT_DOT, -float, float)));
     select(formula >= FLOAT_L2, of_floats, select(formula == BYTE_DOT, PRODUCT_BASE - integer, integer))
 }

@@ -7,19 +7,20 @@ mod features;
 pub mod layout;
 mod pyramid;
 pub mod registry;
+pub mod unread;
 
 use std::ops::Range;
 
 use lanner_gpu::Job;
 
-use self::features::{Detected, Selection};
+use self::features::Selection;
 use self::layout::place_of_mark;
 use self::pyramid::TilePyramid;
 use super::found::{self, Found};
 use super::tiles::{self, Tile};
 use super::{DESCRIPTOR_BYTES, Request};
 use crate::array::Shape;
-use crate::stored::Stored;
+use crate::count::Count;
 use crate::{Array, ArrayView, ElementType, Error, Features, Keypoint, Result};
 
 const PASS_OCTAVES: usize = 2;
@@ -145,15 +146,7 @@ impl<'a> Pass<'a> {
         let pyramid = self.begin(job, tile)?;
         let detected =
             features::detect(job, self.request, &pyramid, tile, self.capacity(tile), &self.selection(), 0.0..1.0)?;
-        Ok(detected.map(|Detected { count, keypoints, descriptors, .. }| {
-            let descriptors =
-                Array::resident(Shape::plane(DESCRIPTOR_BYTES, count, ElementType::U8), job.gpu(), descriptors);
-            Outcome::Whole(Features {
-                keypoints: Stored::resident(job.gpu(), keypoints, count),
-                descriptors,
-                metric: crate::Metric::L2,
-            })
-        }))
+        Ok(detected.map(|detected| Outcome::Whole(detected.resident(job.gpu(), detected.count))))
     }
 
     fn run_tiles(&self, job: &mut Job) -> Attempt<Outcome> {
@@ -226,7 +219,7 @@ impl<'a> Pass<'a> {
         let mut found = Vec::with_capacity(indices.len());
         for batch in indices.chunks(capacity) {
             job.upload(&keypoints, bytemuck::cast_slice(&batch.iter().map(|&index| given[index]).collect::<Vec<_>>()))?;
-            features::describe(job, self.request, pyramid, &keypoints, batch.len(), &descriptors)?;
+            features::describe(job, self.request, pyramid, &keypoints, Count::of(0..batch.len(), None), &descriptors)?;
             let described = batch.iter().zip(job.read_vec(&descriptors, batch.len())?);
             found.extend(described.map(|(&index, descriptor)| Found {
                 order: [index, 0, 0, 0],

@@ -91,7 +91,7 @@ impl TilePyramid {
 
         if octaves.start == 0 {
             let window =
-                if is_whole { source } else { source.rows()?.window(left / 2, top / 2, width / 2, height / 2) };
+                if is_whole { source } else { source.rows()?.window(left / 2, top / 2, width / 2, height / 2).view() };
             let image = window.bind(job)?;
             job.fill(&pyramid.status, 0)?;
             let arguments = DoubleArgs {
@@ -112,11 +112,7 @@ impl TilePyramid {
             };
             pyramid.blur(job, &scales.blurs[0], &first, &doubled, 0, None)?;
         } else {
-            source.rows()?.window(left, top, width, height).rows()?.upload(
-                job,
-                &pyramid.pixels,
-                4 * first.pitch as usize,
-            )?;
+            source.rows()?.window(left, top, width, height).upload(job, &pyramid.pixels, 4 * first.pitch as usize)?;
             job.fill(&pyramid.status, 0)?;
         }
         for step in 0..pyramid.layout.octaves {
@@ -173,7 +169,7 @@ impl TilePyramid {
 
     /// Runs what has been recorded and gives the status words.
     pub fn read_status(&self, job: &mut Job) -> Result<Vec<u32>> {
-        job.read_vec(&self.status, STATUS_BAD_PIXEL + 1)
+        job.read_vec(&self.status, STATUS_WORDS)
     }
 
     /// Copies the tile's core of the next octave into that octave's whole first plane.

@@ -3,6 +3,7 @@
 use lanner_gpu::Table;
 
 use super::layout::Pyramid;
+use crate::count::Count;
 use crate::sift::DESCRIPTOR_BYTES;
 #[cfg(feature = "kernel-source")]
 use crate::sift::kernels::{blur, describe, detect, double, orient, strongest};
@@ -18,10 +19,11 @@ pub const DETECT_COLUMNS: u32 = 128;
 pub const DETECT_ROWS: u32 = 8;
 pub const ORIENT_THREADS: u32 = 64;
 
-/// The words of the status: what the host reads between detection and description.
-pub const STATUS_SITES: usize = 0;
-pub const STATUS_KEYPOINTS: usize = 1;
+// The words of the status.
+pub const STATUS_KEYPOINTS: usize = 0;
+pub const STATUS_SITES: usize = 1;
 pub const STATUS_BAD_PIXEL: usize = 2;
+pub const STATUS_WORDS: usize = 3;
 
 /// The words of a site's record: x, y, size and response, then these.
 #[cfg(feature = "kernel-source")]
@@ -107,6 +109,7 @@ lanner_gpu::arguments! {
 
     pub struct DescribeArgs {
         pub pyramid: Pyramid,
+        pub keypoints: Count,
         pub max_radius: i32,
         pub is_root: u32,
     }
@@ -126,5 +129,5 @@ lanner_gpu::kernels! {
     pub static SIFT_RANK = strongest::rank(records, status, histograms; SelectArgs), threads THREADS;
     pub static SIFT_TALLY = strongest::tally(records, status, histograms, tallies; SelectArgs), threads THREADS;
     pub static SIFT_EMIT = strongest::emit(records, sites, status, histograms, tallies, keypoints, marks; SelectArgs), threads THREADS;
-    pub static SIFT_DESCRIBE = describe::describe(pixels, keypoints, descriptors; DescribeArgs), threads DESCRIPTOR_BYTES as u32;
+    pub static SIFT_DESCRIBE = describe::describe(pixels, keypoints, status, descriptors; DescribeArgs), threads DESCRIPTOR_BYTES as u32;
 }

@@ -1,6 +1,7 @@
 use cubecl::prelude::*;
 
 use super::{fixed_point_product, fixed_point_scale, gradient};
+use crate::count::count_of;
 use crate::features::KEYPOINT_WORDS;
 use crate::sift::DESCRIPTOR_BYTES;
 use crate::sift::gpu::layout::planes_of;
@@ -105,7 +106,17 @@ fn count_votes(votes: &[Atomic<u32>], value: usize) -> f32 {
 
 /// A cube describes a keypoint. After the voting, each thread finishes one of the 128 values.
 #[cube]
-pub fn describe(cube: u32, pixels: &[f32], keypoints: &[f32], descriptors: &mut [u32], args: &DescribeArgs) {
+pub fn describe(
+    cube: u32,
+    pixels: &[f32],
+    keypoints: &[f32],
+    status: &[u32],
+    descriptors: &mut [u32],
+    args: &DescribeArgs,
+) {
+    if cube >= count_of(&args.keypoints, status) {
+        terminate!();
+    }
     let votes = Shared::<[Atomic<u32>]>::new_slice(SLOTS);
     let mut bytes = Shared::<[u32]>::new_slice(DESCRIPTOR_BYTES);
     let thread = UNIT_POS as usize;

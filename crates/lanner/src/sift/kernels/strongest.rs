@@ -107,7 +107,7 @@ pub fn emit(
 
     // Of the keypoints at the cut-off, the first `wanted` are kept.
     let first = above + min(level, wanted);
-    let end = above + own_above + min(level + own_level, wanted);
+    let end = min(above + own_above + min(level + own_level, wanted), args.capacity);
     let site = (cube * THREADS + UNIT_POS) as usize;
     for place in first..end {
         let keypoint = place as usize * KEYPOINT_WORDS;

@@ -1,0 +1,60 @@
+from dataclasses import dataclass
+
+from numpy.typing import ArrayLike
+
+from lanner import _lanner
+from lanner._arrays import as_image
+from lanner._devices import DeviceLike, Progress, device_of, resolve
+from lanner._features import Features, SiftSettings
+from lanner._homography import Homography, as_homography
+from lanner._lanner import DeviceArray
+from lanner._matching import Matches
+
+
+@dataclass(frozen=True, eq=False)
+class ImageMatches:
+    """The result of `match_images`."""
+
+    features: tuple[Features, Features]
+    matches: Matches
+    homography: Homography | None
+    """From the first image to the second, unless no model has more support than chance would give."""
+
+
+def match_images(
+    a: ArrayLike | DeviceArray,
+    b: ArrayLike | DeviceArray,
+    ratio: float | None = 0.8,
+    cross_check: bool = False,
+    threshold: float = 3.0,
+    *,
+    max_features: int | None = None,
+    mask_a: ArrayLike | DeviceArray | None = None,
+    mask_b: ArrayLike | DeviceArray | None = None,
+    layers: int = 3,
+    contrast_threshold: float = 0.04,
+    edge_threshold: float = 10.0,
+    sigma: float = 1.6,
+    root: bool = False,
+    white_level: float | None = None,
+    keep_unsettled: bool = True,
+    confidence: float = 0.995,
+    max_iterations: int = 250_000,
+    seed: int = 0,
+    device: DeviceLike = None,
+    progress: Progress = None,
+) -> ImageMatches:
+    """Gives what `sift`, `match` and `find_homography` give in turn, and takes their options.
+
+    A GPU works on both images at once, and returns nothing to the host before the homography.
+    """
+    chosen = resolve(device, device_of(a, b))
+    options = layers, contrast_threshold, edge_threshold, sigma, root, white_level, keep_unsettled
+    images = [
+        (as_image(image, name), SiftSettings(max_features, mask, *options))
+        for image, name, mask in [(a, "a", mask_a), (b, "b", mask_b)]
+    ]
+    settings = threshold, confidence, max_iterations, seed
+    first, second, matches, found = _lanner.match_images(chosen, progress, images, ratio, bool(cross_check), settings)
+    features = Features._wrap(first, chosen), Features._wrap(second, chosen)
+    return ImageMatches(features, Matches(matches, chosen), as_homography(found))
