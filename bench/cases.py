@@ -18,7 +18,7 @@ class Target:
     """Milliseconds on an H100."""
 
     must: float
-    goal: float
+    goal: float | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Case:
     cpu_speedup: float | None = None
     """How many times faster than its best peer the CPU must be."""
     wgpu_target: Target | None = None
+    memory_limit: str | None = None
     is_for_gpus_only: bool = False
 
 

@@ -20,6 +20,7 @@ from cases import Case, Target, image_cases, require
 from page import update_table
 from peers import Peer, set_threads
 from search_cases import search_cases
+from template_cases import template_cases
 
 ROOT = Path(__file__).resolve().parent.parent
 HEADER = ["work", "device", "Rust", "Python", "command", "fastest peer here", "ratio", "target"]
@@ -40,8 +41,9 @@ def figure(value: float) -> str:
 
 
 def verdict(label: str, ms: float, target: Target) -> str:
-    outcome = "goal met" if ms <= target.goal else "met" if ms <= target.must else "**missed**"
-    return f"{label} {target.must:g} (goal {target.goal:g}): {outcome}"
+    outcome = "goal met" if ms <= (target.goal or 0) else "met" if ms <= target.must else "**missed**"
+    goal = f" (goal {target.goal:g})" if target.goal else ""
+    return f"{label} {target.must:g}{goal}: {outcome}"
 
 
 @cache
@@ -59,6 +61,8 @@ def time_in_rust(cases: list[Case], name: str, options: argparse.Namespace) -> l
 def measure(
     case: Case, info: lanner.DeviceInfo, device: lanner.Device, in_rust: tuple[float, int], options: argparse.Namespace
 ) -> list[str]:
+    if case.memory_limit:
+        device = lanner.Device(info.name, case.memory_limit, options.threads)
     is_gpu, (rust, rust_count), count = info.name != "cpu", in_rust, case.check(case.call(device))
     require(rust_count == count, f"{case.name}: Rust counts {rust_count} but Python {count}")
     python = median_ms(partial(case.call, device))
@@ -98,7 +102,7 @@ def main() -> None:
     set_threads(options.threads)
     cases = [
         case
-        for case in image_cases(options.inputs) + search_cases(options.inputs)
+        for case in image_cases(options.inputs) + search_cases(options.inputs) + template_cases(options.inputs)
         if re.search(options.only, case.name)
     ]
     hardware = [info for info in lanner.devices() if not info.is_software]

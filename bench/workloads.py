@@ -90,6 +90,38 @@ def correspondences(inlier_percent: int, rng: Generator) -> F32:
     return np.column_stack([src, np.where(inlier[:, None], mapped, dst), inlier]).astype(np.float32)
 
 
+def best_template(image: U8, size: str, rng: Generator) -> tuple[slice, slice]:
+    """The most textured of 32 random windows."""
+    width, height = map(int, size.split("x"))
+    corners = rng.integers(0, [image.shape[1] - width, image.shape[0] - height], (32, 2)).tolist()
+    return max((np.s_[y : y + height, x : x + width] for x, y in corners), key=lambda window: image[window].std())
+
+
+def template_inputs(images: dict[str, U8]) -> dict[str, NDArray[Any]]:
+    """Scenes, their templates with noise added, a round mask, and kernels."""
+    rng, gray = default_rng(10), images["scene_1920x1080"]
+    scenes = {"1920x1080": gray, "22000x1000": mosaic(22000, 1000, 3), "640x480": images["scene_640x480"]}
+    arrays: dict[str, NDArray[Any]] = dict(scenes)
+    chosen = [("1920x1080", "16x16"), ("1920x1080", "64x64"), ("22000x1000", "792x408"), ("640x480", "32x32")]
+    for scene, size in chosen + [("1920x1080", size) for size in ("5x5", "32x32", "45x45", "200x150", "800x400")]:
+        arrays[f"{scene}_template_{size}"] = noisy(scenes[scene][best_template(scenes[scene], size, rng)], 2, rng)
+    arrays["1000x22000"] = arrays["22000x1000"].T
+    arrays["1000x22000_template_408x792"] = arrays["22000x1000_template_792x408"].T
+    kinds = {
+        "floats": gray / np.float32(255),
+        "deep": gray * np.uint16(256) + rng.integers(0, 256, gray.shape, np.uint16),
+        "colour": np.dstack([gray, gray[::-1], gray[:, ::-1]]),
+    }
+    window = best_template(gray, "64x64", rng)
+    for kind, image in kinds.items():
+        arrays[f"1920x1080_{kind}"], arrays[f"1920x1080_{kind}_template_64x64"] = image, image[window]
+    arrays["disc_64x64"] = (np.hypot(*np.mgrid[-31.5:32, -31.5:32]) < 32).view(np.uint8)
+    arrays["4096x4096_floats"] = images["scene_8192x8192"][:4096, :4096] / np.float32(255)
+    for width, height in [(129, 129), (5, 5), (11, 11), (21, 21), (32, 32), (800, 400)]:
+        arrays[f"kernel_{width}x{height}"] = rng.standard_normal((height, width), np.float32) / np.float32(width)
+    return arrays
+
+
 def write(out: Path) -> None:
     """Does nothing if this very file wrote them before."""
     stamp, source = out / "workloads.txt", Path(__file__).read_text()
@@ -103,6 +135,8 @@ def write(out: Path) -> None:
     images["warped_1920x1080"] = noisy(warped, 1, default_rng(13))
     for name, image in images.items():
         cv2.imwrite(str(out / f"{name}.pgm"), image)
+    for name, array in template_inputs(images).items():
+        np.save(out / f"{name}.npy", np.ascontiguousarray(array))
 
     rng = default_rng(11)
     pool = to_u8(cv2.SIFT_create().detectAndCompute(images["scene_3840x2160"], None)[1])

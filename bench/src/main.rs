@@ -1,4 +1,4 @@
-//! Times the Rust library for `bench/run.py`: `lanner-bench DEVICE THREADS OPERATION:FILE[:FILE]...`.
+//! Times the Rust library for `bench/run.py`: `lanner-bench DEVICE THREADS OPERATION:FILE[:FILE][@LIMIT]...`.
 //!
 //! Each job prints its median in milliseconds and a count that the caller checks. Images and descriptors are on the
 //! device beforehand and results stay there, except that `pipeline` starts from the host.
@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use lanner::{
-    Array, ArrayView, Color, Device, DeviceOptions, Element, Homography, IntegralOptions, KnnOptions, MatchOptions,
-    find_homography, imread, integral, knn, match_features, match_images, radius_search, sift,
+    Algorithm, Array, ArrayView, Color, CorrelateOptions, Device, DeviceOptions, Element, Homography, IntegralOptions,
+    KnnOptions, MatchOptions, Method, TemplateOptions, convolve, find_homography, imread, integral, knn,
+    match_features, match_images, match_template, radius_search, sift,
 };
-use ndarray::Array2;
-use ndarray_npy::read_npy;
+use ndarray::{Array2, ArrayD};
+use ndarray_npy::{ReadableElement, read_npy};
 
 /// The median of up to 101 runs or 0.3 seconds' worth, after two that load kernels and build graphs.
 fn time<T>(mut call: impl FnMut() -> lanner::Result<T>) -> Result<(f64, T)> {
@@ -31,10 +32,27 @@ fn inliers(homography: Option<Homography>) -> usize {
 }
 
 fn upload(device: &Device, path: &str) -> Result<Array> {
-    fn rows<T: Element>(device: &Device, rows: &Array2<T>) -> Result<Array> {
-        Ok(device.upload(ArrayView::new(rows.as_slice().context("not in C order")?, rows.ncols(), rows.nrows())?)?)
+    fn attempt<T: Element + ReadableElement>(device: &Device, path: &str) -> Result<Array> {
+        let array: ArrayD<T> = read_npy(path)?;
+        let (shape, values) = (array.shape(), array.as_slice().context("not in C order")?);
+        let channels = shape.get(2).copied().unwrap_or(1);
+        Ok(device.upload(ArrayView::strided(values, shape[1], shape[0], channels, shape[1] * channels)?)?)
     }
-    read_npy(path).map_or_else(|_| rows::<f32>(device, &read_npy(path)?), |bytes| rows::<u8>(device, &bytes))
+    attempt::<u8>(device, path).or_else(|_| attempt::<u16>(device, path)).or_else(|_| attempt::<f32>(device, path))
+}
+
+/// A name, or a tile such as `512x256`.
+fn algorithm_of(text: &str) -> Result<Algorithm> {
+    Ok(match text.split_once('x') {
+        Some((width, height)) => Algorithm::Tiles([width.parse()?, height.parse()?]),
+        None => text.parse()?,
+    })
+}
+
+/// The place of the first score that is the least once multiplied by `sign`.
+fn best_place(scores: &Array, sign: f32) -> Result<usize> {
+    let scores = scores.values::<f32>()?;
+    (0..scores.len()).min_by(|&a, &b| (sign * scores[a]).total_cmp(&(sign * scores[b]))).context("there is no score")
 }
 
 fn run(device: &Device, job: &str) -> Result<(f64, usize)> {
@@ -72,6 +90,23 @@ fn run(device: &Device, job: &str) -> Result<(f64, usize)> {
             let last = sums.shape().iter().product::<usize>() - 1;
             (ms, if options.wrap { sums.values::<u32>()?[last] as usize } else { sums.values::<i64>()?[last] as usize })
         }
+        ["template", method, algorithm, image, template, ref mask @ ..] => {
+            let (image, template) = (upload(device, image)?, upload(device, template)?);
+            let mask = mask.first().map(|mask| upload(device, mask)).transpose()?;
+            let options = TemplateOptions {
+                method: method.parse()?,
+                mask: mask.as_ref().map(Array::view),
+                algorithm: algorithm_of(algorithm)?,
+            };
+            let (ms, scores) = time(|| match_template(device, &image, &template, &options))?;
+            (ms, best_place(&scores, if options.method == Method::Sqdiff { 1.0 } else { -1.0 })?)
+        }
+        ["convolve", algorithm, image, kernel] => {
+            let (image, kernel) = (upload(device, image)?, upload(device, kernel)?);
+            let options = CorrelateOptions { algorithm: algorithm_of(algorithm)?, ..Default::default() };
+            let (ms, sums) = time(|| convolve(device, &image, &kernel, &options))?;
+            (ms, best_place(&sums, -1.0)?)
+        }
         ["homography", pairs] => {
             let pairs: Array2<f32> = read_npy(pairs)?;
             let [src, dst] =
@@ -91,10 +126,15 @@ fn run(device: &Device, job: &str) -> Result<(f64, usize)> {
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let [device, threads, jobs @ ..] = &arguments[..] else { bail!("usage: lanner-bench DEVICE THREADS JOB...") };
-    let device =
-        Device::with_options(device, &DeviceOptions { threads: Some(threads.parse()?), ..Default::default() })?;
+    let open = |memory_limit| {
+        anyhow::Ok(Device::with_options(device, &DeviceOptions { memory_limit, threads: Some(threads.parse()?) })?)
+    };
+    let device = open(None)?;
     for job in jobs {
-        let (ms, count) = run(&device, job)?;
+        let (ms, count) = match job.split_once('@') {
+            Some((job, limit)) => run(&open(Some(lanner::parse_bytes(limit)?))?, job)?,
+            None => run(&device, job)?,
+        };
         println!("{ms:.4} {count} {job}");
     }
     Ok(())

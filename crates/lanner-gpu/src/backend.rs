@@ -1,6 +1,7 @@
 //! What an API must provide. Everything else in the runtime is written once, on top of this.
 
 use std::any::Any;
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::pace::Rate;
@@ -13,6 +14,9 @@ pub type Handle = Box<dyn Any + Send + Sync>;
 pub fn downcast<T: 'static>(handle: &Handle) -> &T {
     handle.downcast_ref().expect("a job checks that its buffers and kernels come from its own device")
 }
+
+/// Reads up to this size share the wait for the launches before them.
+pub const SMALL_READ_BYTES: usize = 256 << 10;
 
 /// Fixed facts about an open device.
 #[derive(Clone, Copy, Debug)]
@@ -37,13 +41,21 @@ pub trait Backend: Send + Sync {
 /// `fill(offset, chunk)` writes an upload's bytes from `offset` into staging memory.
 pub type Fill<'a> = dyn Fn(usize, &mut [u8]) + Sync + 'a;
 
+/// `drain(offset, chunk)` takes a download's bytes from `offset` out of staging memory.
+pub type Drain<'a> = dyn Fn(usize, &[u8]) + Sync + 'a;
+
 /// An ordered queue of work, used by one call at a time.
 pub trait Stream: Send {
     /// Queues a copy to the device.
     fn upload(&mut self, target: &Buffer, fill: &Fill) -> Result<()>;
     /// Queues launches.
     fn submit(&mut self, launches: &[Launch]) -> Result<()>;
-    /// Waits for all queued work, and copies the start of each buffer into its slice.
+    /// Makes sure that the device has begun on what is queued.
+    fn flush(&mut self) {}
+    /// Waits for all queued work, and copies a buffer from the device.
+    fn download(&mut self, source: &Buffer, drain: &Drain) -> Result<()>;
+    /// Waits for all queued work, and copies the start of each buffer into its slice. Together they have at most
+    /// [`SMALL_READ_BYTES`], each counted in whole 16 bytes.
     fn finish(&mut self, reads: &mut [(&Buffer, &mut [u8])]) -> Result<()>;
 }
 
@@ -74,33 +86,13 @@ impl Launch {
     }
 }
 
-/// A part of one read that passes through staging memory.
-pub struct Piece {
-    /// Index of the read.
-    pub read: usize,
-    /// Offset in the read's buffer and slice.
-    pub offset: usize,
-    pub bytes: usize,
-    /// Offset in the staging memory.
-    pub staged_at: usize,
-}
-
-/// Cuts reads into loads that each fit `capacity` bytes of staging, so that small reads share one wait.
-pub fn staging_loads(reads: &[(&Buffer, &mut [u8])], capacity: usize) -> Vec<Vec<Piece>> {
-    let mut loads: Vec<Vec<Piece>> = Vec::new();
-    let mut used = capacity;
-    for (read, (_, target)) in reads.iter().enumerate() {
-        let mut offset = 0;
-        while offset < target.len() {
-            if used == capacity {
-                loads.push(Vec::new());
-                used = 0;
-            }
-            let bytes = (target.len() - offset).min(capacity - used);
-            loads.last_mut().expect("a load was just started").push(Piece { read, offset, bytes, staged_at: used });
-            offset += bytes;
-            used += bytes.next_multiple_of(16);
-        }
-    }
-    loads
+/// Where each of some small reads lies in staging memory.
+pub fn staged_ranges(reads: &[(&Buffer, &mut [u8])]) -> Vec<Range<usize>> {
+    let mut end = 0usize;
+    let mut place = |bytes| {
+        let start = end.next_multiple_of(16);
+        end = start + bytes;
+        start..end
+    };
+    reads.iter().map(|(_, target)| place(target.len())).collect()
 }

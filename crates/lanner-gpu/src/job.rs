@@ -3,8 +3,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use bytemuck::Pod;
+use parking_lot::Mutex;
 
-use crate::backend::{Launch, Stream};
+use crate::backend::{Launch, SMALL_READ_BYTES, Stream, staged_ranges};
 use crate::builtin::{FILL, FILL_WORDS, FillArgs};
 use crate::pace::{BRIEF_SECONDS, SLICE_SECONDS};
 use crate::pool::{Reservation, total_footprint};
@@ -191,6 +192,61 @@ impl<'a> Job<'a> {
     /// Runs the recorded launches and copies the start of each buffer into its slice.
     pub fn read(&mut self, reads: &mut [(&Buffer, &mut [u8])]) -> Result<()> {
         assert!(reads.iter().all(|(buffer, target)| self.gpu.owns(buffer) && target.len() <= buffer.bytes()));
+        let (batch, share) = self.run_all_but_last_batch()?;
+        if staged_ranges(reads).last().is_none_or(|last| last.end <= SMALL_READ_BYTES) {
+            self.gpu.stats.lock().downloaded_bytes += reads.iter().map(|(_, target)| target.len() as u64).sum::<u64>();
+            self.run(batch, reads)?;
+        } else {
+            // A large read would count as launch time.
+            self.run(batch, &mut [])?;
+            for (source, target) in reads {
+                self.download_rows(source, target.chunks_mut(SMALL_READ_BYTES))?;
+            }
+        }
+        self.reporter.report(share)
+    }
+
+    /// Runs the recorded launches, and copies the start of a buffer into rows. Only the last may be shorter.
+    pub fn download_rows<'r>(&mut self, source: &Buffer, rows: impl Iterator<Item = &'r mut [u8]>) -> Result<()> {
+        assert!(self.gpu.owns(source));
+        if !self.recorded.is_empty() {
+            self.finish()?;
+        }
+        let mut rows: Vec<_> = rows.map(Mutex::new).collect();
+        let bytes: usize = rows.iter_mut().map(|row| row.get_mut().len()).sum();
+        let pitch = rows.first_mut().map_or(0, |row| row.get_mut().len());
+        self.gpu.stats.lock().downloaded_bytes += bytes as u64;
+        self.in_flight.push(source.clone());
+        self.stream().download(&source.slice(0..bytes), &|mut offset, mut chunk| {
+            while !chunk.is_empty() {
+                let piece = chunk.split_off(..chunk.len().min(pitch - offset % pitch)).expect("the piece is no longer");
+                rows[offset / pitch].lock()[offset % pitch..][..piece.len()].copy_from_slice(piece);
+                offset += piece.len();
+            }
+        })?;
+        self.in_flight.pop();
+        Ok(())
+    }
+
+    /// Runs the recorded launches while `copy` uploads and downloads through a second stream, and waits for both.
+    /// The copies must leave alone what the launches use.
+    pub fn finish_while(&mut self, copy: impl FnOnce(&mut Job) -> Result<()>) -> Result<()> {
+        let (gpu, (batch, share)) = (self.gpu, self.run_all_but_last_batch()?);
+        let mut copies = gpu.job(Reporter::new("copy", None))?;
+        gpu.stats.lock().launches += batch.len() as u64;
+        gpu.track_batch(|| {
+            self.submit(batch)?;
+            self.stream().flush();
+            copy(&mut copies)?;
+            copies.finish()?;
+            self.stream().finish(&mut [])
+        })?;
+        self.in_flight.clear();
+        self.reporter.report(share)
+    }
+
+    /// Also gives the share of the step that is done once that batch has run.
+    fn run_all_but_last_batch(&mut self) -> Result<(Vec<Launch>, f64)> {
         let recorded = std::mem::take(&mut self.recorded);
         let (probe, most_cubes) = (self.speed().whole_device, self.gpu.backend.limits().cubes);
         let total: f64 = recorded.iter().map(|(_, work)| work.operations()).sum();
@@ -212,13 +268,7 @@ impl<'a> Job<'a> {
             }
             done += work.operations();
         }
-        self.gpu.stats.lock().downloaded_bytes += reads.iter().map(|(_, target)| target.len() as u64).sum::<u64>();
-        // Small reads share the batch's wait. Large ones would count as launch time.
-        if !batch.is_empty() && reads.iter().any(|(_, target)| target.len() > 1 << 20) {
-            self.run(std::mem::take(&mut batch), &mut [])?;
-        }
-        self.run(batch, reads)?;
-        self.reporter.report(if total > 0.0 { 1.0 } else { 0.0 })
+        Ok((batch, if total > 0.0 { 1.0 } else { 0.0 }))
     }
 
     fn run_in_slices(&mut self, launch: &Launch, work: &Work, shares: Range<f64>) -> Result<()> {
@@ -239,13 +289,17 @@ impl<'a> Job<'a> {
         Ok(())
     }
 
+    fn submit(&mut self, batch: Vec<Launch>) -> Result<()> {
+        let submitted = if batch.is_empty() { Ok(()) } else { self.stream().submit(&batch) };
+        self.in_flight.extend(batch.into_iter().flat_map(|launch| launch.buffers));
+        submitted
+    }
+
     /// Submits a batch and waits. Gives its seconds, and whether it had the device to itself.
     fn run(&mut self, batch: Vec<Launch>, reads: &mut [(&Buffer, &mut [u8])]) -> Result<(f64, bool)> {
         let (gpu, launches, start) = (self.gpu, batch.len(), Instant::now());
         let had_device_alone = gpu.track_batch(|| {
-            let submitted = if batch.is_empty() { Ok(()) } else { self.stream().submit(&batch) };
-            self.in_flight.extend(batch.into_iter().flat_map(|launch| launch.buffers));
-            submitted?;
+            self.submit(batch)?;
             self.stream().finish(reads)
         })?;
         let seconds = start.elapsed().as_secs_f64();

@@ -135,7 +135,7 @@ macro_rules! arguments {
 macro_rules! kernels {
     ($($(#[$meta:meta])* $vis:vis static $name:ident =
         $($function:ident)::+($($buffer:ident),+; $arguments:ty $(; $($constant:expr),+)?),
-        threads $threads:expr $(, for $target:ident in [$($extra:ident),+])?;
+        threads $threads:expr $(, for $target:ident in [$($extra:ident),*])?;
     )*) => {$(
         $(#[$meta])*
         $vis static $name: $crate::Kernel<$arguments, { [$(stringify!($buffer)),+].len() }> = {
@@ -153,7 +153,7 @@ macro_rules! kernels {
             $crate::source::Source {
                 name: stringify!($name),
                 folder: concat!(env!("CARGO_MANIFEST_DIR"), "/compiled"),
-                extra_targets: &[$($($crate::Target::$extra),+)?],
+                extra_targets: &[$($($crate::Target::$extra),*)?],
                 threads: |_target| { $(let $target = _target; let _ = $target;)? $threads },
                 expand: |builder, _target| {
                     $(let $target = _target;)?

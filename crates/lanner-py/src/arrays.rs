@@ -50,6 +50,15 @@ pub enum Input<'py> {
 }
 
 impl Input<'_> {
+    pub fn dimensions(&self) -> usize {
+        match self {
+            Self::U8(array) => array.ndim(),
+            Self::U16(array) => array.ndim(),
+            Self::F32(array) => array.ndim(),
+            Self::Resident(resident) => shape_of(&resident.array).len(),
+        }
+    }
+
     pub fn view(&self) -> PyResult<ArrayView<'_>> {
         fn view<'a, T: lanner::Element + numpy::Element>(array: &'a PyReadonlyArrayDyn<T>) -> PyResult<ArrayView<'a>> {
             let (height, width, channels) = match *array.shape() {

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod calls;
+mod correlation;
 mod device;
 mod features;
 mod integral;
@@ -25,6 +26,7 @@ mod _lanner {
     #[pymodule_export]
     use crate::{
         arrays::{DeviceArray, imread},
+        correlation::{Template, correlate},
         device::{Device, DeviceInfo, Stats, devices},
         features::{Features, sift},
         integral::integral,

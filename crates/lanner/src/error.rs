@@ -60,6 +60,16 @@ impl From<lanner_gpu::Error> for Error {
     }
 }
 
+/// The choice that has this name, in any case. `what` is "a mode", say.
+pub(crate) fn named<T: Copy>(name: &str, what: &str, choices: &[(&str, T)]) -> Result<T> {
+    let choice = choices.iter().find(|choice| choice.0.eq_ignore_ascii_case(name.trim()));
+    choice.map(|choice| choice.1).ok_or_else(|| {
+        let names: Vec<_> = choices.iter().map(|choice| choice.0).collect();
+        let (last, others) = names.split_last().expect("there are choices");
+        Error::InvalidInput(format!("{name:?} is not {what}; use {} or {last}", others.join(", ")))
+    })
+}
+
 /// Returns [`Error::InvalidInput`] unless the condition holds. A NaN in a comparison fails it.
 macro_rules! require {
     ($condition:expr, $($message:tt)+) => {

@@ -18,6 +18,7 @@
 //! stay there until they are read, which is why their accessors return a [`Result`].
 
 mod array;
+mod correlation;
 mod count;
 mod device;
 mod error;
@@ -26,6 +27,8 @@ mod homography;
 mod image_matching;
 mod integral;
 mod knn;
+#[cfg(feature = "kernel-source")]
+mod limbs;
 mod matching;
 mod parts;
 #[cfg(feature = "kernel-source")]
@@ -34,6 +37,10 @@ mod sift;
 mod stored;
 
 pub use array::{Array, ArrayView, Color, Element, ElementType, imread};
+pub use correlation::{
+    Algorithm, CorrelateOptions, Location, Method, Mode, Template, TemplateOptions, convolve, convolve_into, correlate,
+    correlate_into, match_template,
+};
 pub use device::{Device, DeviceInfo, DeviceOptions, devices, parse_bytes};
 pub use error::{Error, Result};
 pub use features::{Features, Keypoint};

@@ -1,3 +1,4 @@
+use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -8,12 +9,12 @@ use super::Memory;
 use super::context::{Context, Owned};
 use super::copiers::{Copiers, MAX_COPIERS};
 use super::graph::{Call, Graphs};
-use crate::backend::{Fill, Launch, Piece, Stream, downcast, staging_loads};
+use crate::backend::{Drain, Fill, Launch, SMALL_READ_BYTES, Stream, downcast, staged_ranges};
 use crate::{Buffer, Result};
 
 /// Copies pass through a ring of pinned slots, so that the CPU fills or drains one while the card works on another.
 const SLOTS: usize = 2 * MAX_COPIERS;
-const SLOT_BYTES: usize = 256 << 10;
+const SLOT_BYTES: usize = SMALL_READ_BYTES;
 /// Less does not repay waking a thread.
 const BYTES_PER_COPIER: usize = 1500 << 10;
 
@@ -78,21 +79,23 @@ impl CudaStream {
         unsafe { result::event::record(self.slot_free[slot % SLOTS].raw, self.stream.raw) }
     }
 
-    fn queue_download(&self, slot: usize, load: &[Piece], reads: &[(&Buffer, &mut [u8])]) -> Driver<()> {
-        for piece in load {
-            let source = address(reads[piece.read].0) + piece.offset as u64;
-            let target = self.slot_memory(slot).wrapping_add(piece.staged_at).cast();
-            // SAFETY: a piece lies inside its buffer and its slot, and the stream orders it after uploads from the slot.
-            unsafe { sys::cuMemcpyDtoHAsync_v2(target, source, piece.bytes, self.stream.raw).result()? };
-        }
-        self.mark_slot_busy(slot)
+    fn copiers_for(&self, buffer: &Buffer) -> usize {
+        (buffer.bytes() / BYTES_PER_COPIER).clamp(1, self.copiers.most())
+    }
+
+    /// # Safety
+    /// The bytes lie inside the buffer and inside staging memory that no other thread uses.
+    unsafe fn queue_download(&self, source: &Buffer, offset: usize, target: *mut u8, bytes: usize) -> Driver<()> {
+        let source = address(source) + offset as u64;
+        // SAFETY: the caller's. The stream orders the copy after uploads from that memory.
+        unsafe { sys::cuMemcpyDtoHAsync_v2(target.cast(), source, bytes, self.stream.raw).result() }
     }
 }
 
 impl Stream for CudaStream {
     fn upload(&mut self, target: &Buffer, fill: &Fill) -> Result<()> {
         let next = AtomicUsize::new(0);
-        let count = (target.bytes() / BYTES_PER_COPIER).clamp(1, self.copiers.most());
+        let count = self.copiers_for(target);
         // Each copier has its own slots, and takes the next chunk that no other has.
         let copy = |first_slot: usize| {
             self.context.run(|| {
@@ -128,25 +131,49 @@ impl Stream for CudaStream {
         })
     }
 
+    fn download(&mut self, source: &Buffer, drain: &Drain) -> Result<()> {
+        let (next, count) = (AtomicUsize::new(0), self.copiers_for(source));
+        // Each copier keeps a chunk on its way to each of its slots.
+        let copy = |first_slot: usize| {
+            self.context.run(|| {
+                let queue = |slot: usize| {
+                    let offset = next.fetch_add(SLOT_BYTES, Relaxed);
+                    let bytes = source.bytes().saturating_sub(offset).min(SLOT_BYTES);
+                    if bytes == 0 {
+                        return Ok(None);
+                    }
+                    // SAFETY: the chunk fits the buffer and the slot, which only this copier uses.
+                    unsafe { self.queue_download(source, offset, self.slot_memory(slot), bytes)? };
+                    self.mark_slot_busy(slot).map(|()| Some((slot, offset, bytes)))
+                };
+                let mut queued = VecDeque::new();
+                for slot in (first_slot..SLOTS).step_by(count).take(4) {
+                    queued.extend(queue(slot)?);
+                }
+                while let Some((slot, offset, bytes)) = queued.pop_front() {
+                    // SAFETY: the slot's next copy is queued only after this use.
+                    drain(offset, &unsafe { &*self.wait_for_slot(slot)? }[..bytes]);
+                    queued.extend(queue(slot)?);
+                }
+                Ok(())
+            })
+        };
+        self.copiers.run(count, copy)
+    }
+
     fn finish(&mut self, reads: &mut [(&Buffer, &mut [u8])]) -> Result<()> {
-        let loads = staging_loads(reads, SLOT_BYTES);
-        self.context.run(|| {
-            for (slot, load) in loads.iter().enumerate().take(SLOTS) {
-                self.queue_download(slot, load, reads)?;
+        let (ranges, staging) = (staged_ranges(reads), self.slot_memory(0));
+        assert!(ranges.last().is_none_or(|last| last.end <= SLOT_BYTES));
+        // SAFETY: each read fits its buffer, and all fit the slot, which is read only once the stream has ended.
+        self.context.run(|| unsafe {
+            for ((source, _), range) in reads.iter().zip(&ranges).filter(|(_, range)| !range.is_empty()) {
+                self.queue_download(source, 0, staging.add(range.start), range.len())?;
             }
-            for (slot, load) in loads.iter().enumerate() {
-                // SAFETY: the slot's next copy is queued only after this use.
-                let staged = unsafe { &*self.wait_for_slot(slot)? };
-                for piece in load {
-                    reads[piece.read].1[piece.offset..][..piece.bytes]
-                        .copy_from_slice(&staged[piece.staged_at..][..piece.bytes]);
-                }
-                if let Some(next) = loads.get(slot + SLOTS) {
-                    self.queue_download(slot, next, reads)?;
-                }
+            result::stream::synchronize(self.stream.raw)?;
+            for ((_, target), range) in reads.iter_mut().zip(ranges) {
+                target.copy_from_slice(std::slice::from_raw_parts(staging.add(range.start), range.len()));
             }
-            // SAFETY: the stream is alive.
-            unsafe { result::stream::synchronize(self.stream.raw) }
+            Ok(())
         })
     }
 }

@@ -1,12 +1,13 @@
 //! wgpu has one queue per device, so a stream is a call's own argument and staging buffers on that queue.
 
 use std::num::NonZeroU64;
+use std::ops::Range;
 use std::sync::mpsc;
 
 use wgpu::BufferUsages as Usage;
 
 use super::{Pipeline, Portable};
-use crate::backend::{Fill, Launch, Stream, downcast, staging_loads};
+use crate::backend::{Drain, Fill, Launch, Stream, downcast, staged_ranges};
 use crate::{ALIGNMENT, Buffer, Error, Result};
 
 const STAGING_BYTES: usize = 4 << 20;
@@ -52,6 +53,23 @@ impl PortableStream {
     fn drain(&mut self) -> Result<()> {
         let commands = self.take_encoder().finish();
         self.wait_for(self.gpu.queue.submit([commands]))
+    }
+
+    /// Copies from each buffer, at its offset, to its range of the staging memory, and shows that to `take`.
+    fn read_back(&mut self, pieces: &[(&Buffer, usize, Range<usize>)], take: impl FnOnce(&[u8])) -> Result<()> {
+        let mut encoder = self.take_encoder();
+        for (source, offset, range) in pieces {
+            let (start, bytes) = ((source.offset() + offset) as u64, range.len().next_multiple_of(4) as u64);
+            encoder.copy_buffer_to_buffer(downcast(source.handle()), start, &self.readback, range.start as u64, bytes);
+        }
+        let (sender, mapped) = mpsc::channel();
+        encoder.map_buffer_on_submit(&self.readback, wgpu::MapMode::Read, .., move |result| drop(sender.send(result)));
+        self.wait_for(self.gpu.queue.submit([encoder.finish()]))?;
+        // Another thread's poll may be the one that runs the callback.
+        mapped.recv().map_err(driver_error)?.map_err(driver_error)?;
+        take(&self.readback.get_mapped_range(..).map_err(driver_error)?);
+        self.readback.unmap();
+        Ok(())
     }
 }
 
@@ -99,38 +117,24 @@ impl Stream for PortableStream {
         self.gpu.check()
     }
 
+    fn flush(&mut self) {
+        self.gpu.queue.submit(self.encoded.take().map(wgpu::CommandEncoder::finish));
+    }
+
+    fn download(&mut self, source: &Buffer, drain: &Drain) -> Result<()> {
+        (0..source.bytes()).step_by(STAGING_BYTES).try_for_each(|offset| {
+            let bytes = STAGING_BYTES.min(source.bytes() - offset);
+            self.read_back(&[(source, offset, 0..bytes)], |staged| drain(offset, &staged[..bytes]))
+        })
+    }
+
     fn finish(&mut self, reads: &mut [(&Buffer, &mut [u8])]) -> Result<()> {
-        let loads = staging_loads(reads, STAGING_BYTES);
-        if loads.is_empty() {
+        if reads.is_empty() {
             return self.drain();
         }
-        for load in loads {
-            let mut encoder = self.take_encoder();
-            for piece in &load {
-                let (source, bytes) = (reads[piece.read].0, piece.bytes.next_multiple_of(4) as u64);
-                let start = (source.offset() + piece.offset) as u64;
-                encoder.copy_buffer_to_buffer(
-                    downcast(source.handle()),
-                    start,
-                    &self.readback,
-                    piece.staged_at as u64,
-                    bytes,
-                );
-            }
-            let (sender, mapped) = mpsc::channel();
-            encoder
-                .map_buffer_on_submit(&self.readback, wgpu::MapMode::Read, .., move |result| drop(sender.send(result)));
-            self.wait_for(self.gpu.queue.submit([encoder.finish()]))?;
-            // Another thread's poll may be the one that runs the callback.
-            mapped.recv().map_err(driver_error)?.map_err(driver_error)?;
-            let staged = self.readback.get_mapped_range(..).map_err(driver_error)?;
-            for piece in &load {
-                reads[piece.read].1[piece.offset..][..piece.bytes]
-                    .copy_from_slice(&staged[piece.staged_at..][..piece.bytes]);
-            }
-            drop(staged);
-            self.readback.unmap();
-        }
-        Ok(())
+        let pieces: Vec<_> = reads.iter().zip(staged_ranges(reads)).map(|(read, range)| (read.0, 0, range)).collect();
+        self.read_back(&pieces, |staged| {
+            reads.iter_mut().zip(&pieces).for_each(|(read, piece)| read.1.copy_from_slice(&staged[piece.2.clone()]));
+        })
     }
 }

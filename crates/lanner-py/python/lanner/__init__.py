@@ -8,6 +8,7 @@ the share that is done. An exception from it, or Ctrl-C, stops the call. Calls r
 
 from lanner import _lanner
 from lanner._arrays import imread
+from lanner._correlation import convolve, correlate
 from lanner._descriptors import TrainSet
 from lanner._errors import DecodeError, DeviceError, InvalidInputError, LannerError, OutOfMemoryError
 from lanner._features import Features, sift
@@ -17,6 +18,7 @@ from lanner._integral import integral
 from lanner._knn import knn, radius_search
 from lanner._lanner import Device, DeviceArray, DeviceInfo, Stats, devices
 from lanner._matching import Matches, match
+from lanner._template import Location, Template, match_template
 
 __version__: str = _lanner.version
 __all__ = [
@@ -30,10 +32,14 @@ __all__ = [
     "ImageMatches",
     "InvalidInputError",
     "LannerError",
+    "Location",
     "Matches",
     "OutOfMemoryError",
     "Stats",
+    "Template",
     "TrainSet",
+    "convolve",
+    "correlate",
     "devices",
     "find_homography",
     "imread",
@@ -41,6 +47,7 @@ __all__ = [
     "knn",
     "match",
     "match_images",
+    "match_template",
     "radius_search",
     "sift",
 ]

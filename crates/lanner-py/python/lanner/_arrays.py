@@ -33,6 +33,18 @@ def as_image(image: ArrayLike | DeviceArray, name: str) -> Image | DeviceArray:
     raise InvalidInputError(f"{name} holds {array.dtype}, but must hold uint8, uint16 or floats")
 
 
+def as_numbers(values: ArrayLike | DeviceArray) -> NDArray[Any] | DeviceArray:
+    """Booleans and integers of a type that images do not have, as in a plain list, become floats."""
+    if isinstance(values, DeviceArray):
+        return values
+    array = np.asarray(values)
+    return (
+        array.astype(np.float32)
+        if array.dtype.kind in "bi" or (array.dtype.kind == "u" and array.itemsize > 2)
+        else array
+    )
+
+
 def as_mask(mask: ArrayLike | DeviceArray) -> Image | DeviceArray:
     if isinstance(mask, DeviceArray):
         return mask

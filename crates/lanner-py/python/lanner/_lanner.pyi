@@ -12,6 +12,8 @@ _Image: TypeAlias = NDArray[np.uint8] | NDArray[np.uint16] | NDArray[np.float32]
 _Input: TypeAlias = _Image | DeviceArray
 _Side: TypeAlias = _Input | Features | TrainSet
 _Progress: TypeAlias = Callable[[float], object] | None
+_Choice: TypeAlias = tuple[str, tuple[int, int] | None]
+_Map: TypeAlias = NDArray[np.float32] | DeviceArray
 _HomographySettings: TypeAlias = tuple[float, float, int, int]
 _Homography: TypeAlias = tuple[NDArray[np.float64], NDArray[np.bool_]] | None
 
@@ -22,7 +24,9 @@ __all__ = [
     "Features",
     "Matches",
     "Stats",
+    "Template",
     "TrainSet",
+    "correlate",
     "devices",
     "find_homography",
     "holds_floats",
@@ -105,6 +109,15 @@ class Matches:
     def images(self) -> NDArray[np.int32]: ...
     def points(self) -> NDArray[np.float32]: ...
 
+@final
+class Template:
+    def __new__(cls, template: _Input, method: str, mask: _Input | None, choice: _Choice) -> Self: ...
+    def scores(self, device: Device, progress: _Progress, image: _Input) -> _Map: ...
+    def best(self, device: Device, progress: _Progress, image: _Input) -> tuple[int, int, float]: ...
+
+def correlate(
+    device: Device, progress: _Progress, image: _Input, kernel: _Input, mode: str, choice: _Choice, flips: bool
+) -> _Map: ...
 def devices() -> list[DeviceInfo]: ...
 def imread(path: str | os.PathLike[str], color: bool) -> _Image: ...
 def sift(

@@ -130,6 +130,11 @@ impl Array {
         Self { shape, words: vec![0; shape.bytes().div_ceil(4)].into() }
     }
 
+    /// For a result that may be too large for the host.
+    pub(crate) fn try_zeros(shape: Shape) -> lanner_gpu::Result<Self> {
+        Ok(Self { shape, words: lanner_gpu::zeroed_vec(shape.bytes().div_ceil(4))?.into() })
+    }
+
     /// The values of an array that was made on the host and is still being filled.
     pub(crate) fn values_mut<T: Pod>(&mut self) -> &mut [T] {
         bytemuck::cast_slice_mut(&mut bytemuck::cast_slice_mut::<u32, u8>(self.words.host_mut())[..self.shape.bytes()])

@@ -86,10 +86,13 @@ impl<'a> ArrayView<'a> {
         })
     }
 
-    /// The error for an image in which a pass over the values has met one that is not finite.
-    pub(crate) fn not_finite(&self, name: &str) -> Error {
-        match self.rows().map(|rows| rows.first_beyond(f32::MAX)) {
-            Ok(Some((x, y, value))) => Error::InvalidInput(format!("the {name}'s pixel at ({x}, {y}) is {value}")),
+    /// The error for an image in which a pass over the values has met one that is not a number within `limit`.
+    pub(crate) fn beyond(&self, name: &str, limit: f32) -> Error {
+        match self.rows().map(|rows| rows.first_beyond(limit)) {
+            Ok(Some((x, y, value))) => {
+                let rule = if value.is_finite() { format!(", but must be within ±{limit:e}") } else { String::new() };
+                Error::InvalidInput(format!("the {name}'s pixel at ({x}, {y}) is {value:e}{rule}"))
+            }
             Ok(None) => Error::InvalidInput(format!("the {name} changed during the call")),
             Err(error) => error.into(),
         }
@@ -168,6 +171,32 @@ impl<'a> Rows<'a> {
     #[inline(always)]
     pub fn row<T: bytemuck::Pod>(&self, y: usize) -> &'a [T] {
         bytemuck::cast_slice(&self.bytes[y * self.stride..][..self.shape.row_bytes()])
+    }
+
+    /// One channel of the pixels from (x, y) on.
+    pub fn read_channel(&self, level: Level, x: usize, y: usize, channel: usize, values: &mut [f32]) {
+        #[inline(always)]
+        fn copy<T: Element, const CHANNELS: usize>(row: &[T], x: usize, channel: usize, values: &mut [f32]) {
+            let channel = channel.min(CHANNELS - 1);
+            values
+                .iter_mut()
+                .zip(&row.as_chunks::<CHANNELS>().0[x..])
+                .for_each(|(value, pixel)| *value = pixel[channel].into());
+        }
+        #[inline(always)]
+        fn of_type<T: Element>(rows: &Rows, x: usize, y: usize, channel: usize, values: &mut [f32]) {
+            match rows.shape.channels {
+                1 => copy::<T, 1>(rows.row(y), x, channel, values),
+                2 => copy::<T, 2>(rows.row(y), x, channel, values),
+                3 => copy::<T, 3>(rows.row(y), x, channel, values),
+                _ => copy::<T, 4>(rows.row(y), x, channel, values),
+            }
+        }
+        dispatch!(level, _ => match self.shape.element {
+            ElementType::U8 => of_type::<u8>(self, x, y, channel, values),
+            ElementType::U16 => of_type::<u16>(self, x, y, channel, values),
+            ElementType::F32 => of_type::<f32>(self, x, y, channel, values),
+        });
     }
 
     /// The column, row and value of the first value whose magnitude is not at most `limit`.

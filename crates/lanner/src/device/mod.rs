@@ -1,6 +1,7 @@
 //! Where work runs.
 
 pub(crate) mod cpu;
+pub(crate) mod dot;
 mod instructions;
 pub(crate) mod latch;
 mod names;

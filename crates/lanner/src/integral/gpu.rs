@@ -122,7 +122,7 @@ pub fn run(job: &mut Job, request: &Request, peak: Option<f32>, target: &mut Tar
     job.begin_step(0.0..0.0);
     let peak = match (peak, resident) {
         (None, Some(floats)) if request.sum_type == SumType::F64 => {
-            survey(job, floats, image.shape.bytes() / 4, &status)?.0
+            survey(job, floats, image.shape.bytes() / 4, image.element_type(), &status)?.0.peak()
         }
         _ => peak.unwrap_or(0.0),
     };

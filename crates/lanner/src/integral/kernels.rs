@@ -1,57 +1,14 @@
-//! A sum is one, two or four 32-bit limbs, the lowest first. Floats are summed as 128-bit fixed point, since not every
+//! A sum is one, two or four limbs. Floats are summed as 128-bit fixed point, since not every
 //! GPU has `f64`. Integers also make the result independent of the order of the additions.
 
 use cubecl::prelude::*;
 
 use super::gpu::{Band, CopyArgs, DiagonalArgs, FinishArgs, ScanArgs, THREADS, TILE_ROWS};
 use crate::array::element::packed_value;
-
-type Limbs = Vector<u32, Const<4>>;
+use crate::limbs::{Limbs, add, load, store, subtract};
 
 /// Steps of a scan whose loads overlap.
 const LOADS: usize = 16;
-
-#[cube]
-fn load(values: &[u32], index: usize, #[comptime] limbs: usize) -> Limbs {
-    let mut sum = Limbs::new(0u32);
-    #[unroll]
-    for limb in 0..limbs {
-        sum.insert(limb, values[index * limbs + limb]);
-    }
-    sum
-}
-
-#[cube]
-fn store(values: &mut [u32], index: usize, sum: Limbs, #[comptime] limbs: usize) {
-    #[unroll]
-    for limb in 0..limbs {
-        values[index * limbs + limb] = sum.extract(limb);
-    }
-}
-
-#[cube]
-fn add_with_carry(a: Limbs, b: Limbs, first_carry: u32, #[comptime] limbs: usize) -> Limbs {
-    let mut sum = Limbs::new(0u32);
-    let mut carry = first_carry;
-    #[unroll]
-    for limb in 0..limbs {
-        let partial = a.extract(limb) + b.extract(limb);
-        let whole = partial + carry;
-        carry = u32::cast_from(partial < a.extract(limb) || whole < partial);
-        sum.insert(limb, whole);
-    }
-    sum
-}
-
-#[cube]
-fn add(a: Limbs, b: Limbs, #[comptime] limbs: usize) -> Limbs {
-    add_with_carry(a, b, 0u32, limbs)
-}
-
-#[cube]
-fn subtract(a: Limbs, b: Limbs, #[comptime] limbs: usize) -> Limbs {
-    add_with_carry(a, b ^ Limbs::new(0xffff_ffffu32), 1u32, limbs)
-}
 
 /// A word times 2^shift, for a shift of any sign and size.
 #[cube]

@@ -12,10 +12,10 @@ mod rows;
 use bytemuck::Pod;
 use fearless_simd::dispatch;
 
-use crate::array::survey::peak;
+use crate::array::survey::extent;
 use crate::device::Job;
 use crate::device::cpu::check_host_fits;
-use crate::error::require;
+use crate::error::{named, require};
 use crate::stored::Stored;
 use crate::{ArrayView, Device, ElementType, Error, Result};
 
@@ -38,10 +38,7 @@ impl std::str::FromStr for IntegralKind {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let mut all = [Self::Sums, Self::Squares, Self::Tilted].into_iter();
-        all.find(|kind| name.trim().eq_ignore_ascii_case(&format!("{kind:?}"))).ok_or_else(|| {
-            Error::InvalidInput(format!("{name:?} is not a kind of integral; use sums, squares or tilted"))
-        })
+        named(name, "a kind of integral", &[("sums", Self::Sums), ("squares", Self::Squares), ("tilted", Self::Tilted)])
     }
 }
 
@@ -180,14 +177,14 @@ impl<'a> Request<'a> {
             Job::Gpu(job) => {
                 let has_floats_on_host = self.sum_type == SumType::F64 && self.image.on(job.gpu()).is_none();
                 let rows = has_floats_on_host.then(|| self.image.rows()).transpose()?;
-                let peak = rows.map(|rows| dispatch!(device.simd_level(), _ => peak(rows)));
+                let peak = rows.map(|rows| dispatch!(device.simd_level(), _ => extent(rows)).peak());
                 job.retry_smaller(|job| gpu::run(job, self, peak, &mut target))?
             }
         };
         match outcome {
             Outcome::OnHost => Ok(None),
             Outcome::Resident(words) => Ok(Some(words)),
-            Outcome::NotFinite => Err(self.image.not_finite("image")),
+            Outcome::NotFinite => Err(self.image.beyond("image", f32::MAX)),
         }
     }
 

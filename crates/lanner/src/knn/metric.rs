@@ -35,10 +35,14 @@ impl std::str::FromStr for Metric {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let mut all = [Self::L2, Self::L1, Self::Hamming, Self::Hamming2, Self::Dot].into_iter();
-        all.find(|metric| name.trim().eq_ignore_ascii_case(&metric.to_string())).ok_or_else(|| {
-            Error::InvalidInput(format!("{name:?} is not a metric; use l2, l1, hamming, hamming2 or dot"))
-        })
+        let all = [
+            ("l2", Self::L2),
+            ("l1", Self::L1),
+            ("hamming", Self::Hamming),
+            ("hamming2", Self::Hamming2),
+            ("dot", Self::Dot),
+        ];
+        crate::error::named(name, "a metric", &all)
     }
 }
 

@@ -3,7 +3,7 @@ use fearless_simd::dispatch;
 use super::descriptors::{Survey, is_usable, narrow};
 use super::{Descriptors, Metric};
 use crate::array::Shape;
-use crate::array::survey::peak;
+use crate::array::survey::extent;
 use crate::error::require;
 use crate::stored::Stored;
 use crate::{Array, Device, ElementType, Error, Keypoint, Result};
@@ -52,7 +52,7 @@ impl TrainSet {
         let mut survey = None;
         if first.rows.element_type() == ElementType::F32 {
             let floats = rows.view().rows()?;
-            let peak = dispatch!(device.simd_level(), _ => peak(floats));
+            let peak = dispatch!(device.simd_level(), _ => extent(floats)).peak();
             if !is_usable(peak) {
                 images.iter().zip(0..).try_for_each(|(image, index)| image.check_values(&format!("image {index}")))?;
             }

@@ -2,6 +2,7 @@
 //!
 //! The tests of a missing back end show as ignored. They fail if `LANNER_REQUIRE` names it, and in CI for wgpu.
 
+mod correlation;
 mod homography;
 mod image_matching;
 mod inputs;
@@ -12,6 +13,8 @@ mod matching;
 mod reference;
 mod runtime;
 mod sift;
+mod sliding;
+mod template;
 
 use std::env;
 
@@ -76,6 +79,8 @@ fn main() {
         homography::TESTS,
         image_matching::TESTS,
         integral::TESTS,
+        correlation::TESTS,
+        template::TESTS,
     ]
     .concat()
     {

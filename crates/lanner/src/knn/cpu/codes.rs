@@ -8,10 +8,10 @@ use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
 
 use super::direct::{tail, total};
-use super::dot::QUERY_OFFSET;
 use super::sweep::{Engine, Operation};
 use crate::array::Rows;
 use crate::device::Instructions;
+use crate::device::dot::QUERY_OFFSET;
 use crate::knn::cost::{PRODUCT_BASE, UNDERFLOW, float_bits, float_cost, summation_error};
 use crate::knn::{Measure, Metric};
 

@@ -4,7 +4,7 @@ use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
 
 use crate::ElementType;
-use crate::array::survey::peak;
+use crate::array::survey::extent;
 use crate::array::{Rows, Shape};
 use crate::knn::cost::{PRODUCT_BASE, float_cost};
 use crate::knn::descriptors::{is_usable, narrow};
@@ -20,7 +20,7 @@ pub fn buffer_bytes(shape: Shape, measure: Measure) -> usize {
 pub fn load<'a>(rows: Rows<'a>, measure: Measure, is_checked: bool, buffer: &'a mut [u8]) -> Option<Rows<'a>> {
     let shape = Shape::plane(buffer_bytes(rows.shape, measure), rows.shape.height, ElementType::U8);
     if shape.width == 0 {
-        return (!measure.in_floats || is_checked || is_usable(peak(rows))).then_some(rows);
+        return (!measure.in_floats || is_checked || is_usable(extent(rows).peak())).then_some(rows);
     }
     if measure.metric == Metric::Hamming2 {
         for (y, target) in buffer[..shape.bytes()].chunks_exact_mut(shape.width).enumerate() {

@@ -3,7 +3,6 @@
 
 mod codes;
 mod direct;
-mod dot;
 mod gated;
 mod sweep;
 mod task;

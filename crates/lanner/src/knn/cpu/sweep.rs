@@ -2,11 +2,11 @@
 //!
 //! A pair's value is its row's bias less a multiple of their sum. It differs from their cost by a term of the query.
 
+use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch};
 
-use super::dot::{self, Dot, Pairs};
 use crate::device::Instructions;
+use crate::device::dot::{Dot, DotWork, with_dot};
 
 /// Train rows in the register tile.
 pub const TILE_ROWS: usize = 4;
@@ -70,35 +70,7 @@ impl Engine {
     }
 
     pub fn run(&self, sweep: Sweep) {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(bytes) = dot::FourBytes::detect(&self.instructions).filter(|_| self.takes_bytes) {
-            // With any feature of the level left out, its operations would not be inlined.
-            #[target_feature(enable = "avx2,bmi1,bmi2,cmpxchg16b,f16c,fma,fxsr,lzcnt,movbe,popcnt,xsave,avxvnni")]
-            fn with_avx_vnni(engine: &Engine, simd: fearless_simd::Avx2, bytes: dot::FourBytes, sweep: Sweep) {
-                engine.run_with::<_, 3>(simd, bytes, sweep);
-            }
-            return match self.instructions.level {
-                Level::Avx512(simd) => simd.vectorize(
-                    #[inline(always)]
-                    || self.run_with::<_, 4>(simd, bytes, sweep),
-                ),
-                // SAFETY: `bytes` proves AVX-VNNI, and the level the rest.
-                Level::Avx2(simd) => unsafe { with_avx_vnni(self, simd, bytes, sweep) },
-                _ => unreachable!("only these levels come with a byte dot product"),
-            };
-        }
-        #[cfg(target_arch = "aarch64")]
-        if let (Some(bytes), Level::Neon(simd)) =
-            (dot::FourBytes::detect(&self.instructions).filter(|_| self.takes_bytes), self.instructions.level)
-        {
-            #[target_feature(enable = "dotprod")]
-            fn with_udot(engine: &Engine, simd: fearless_simd::Neon, bytes: dot::FourBytes, sweep: Sweep) {
-                engine.run_with::<_, 4>(simd, bytes, sweep);
-            }
-            // SAFETY: `bytes` proves the dot product extension.
-            return unsafe { with_udot(self, simd, bytes, sweep) };
-        }
-        dispatch!(self.instructions.level, simd => self.run_with::<_, 2>(simd, Pairs, sweep));
+        with_dot(&self.instructions, self.takes_bytes, (self, sweep));
     }
 
     #[inline(always)]
@@ -190,4 +162,11 @@ fn tile<S: Simd, const VECTORS: usize>(
         }
     }
     sums
+}
+
+impl DotWork for (&Engine, Sweep<'_>) {
+    #[inline(always)]
+    fn run<S: Simd, const VECTORS: usize>(self, simd: S, dot: impl Dot<S>) {
+        self.0.run_with::<S, VECTORS>(simd, dot, self.1);
+    }
 }

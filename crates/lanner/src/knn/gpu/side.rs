@@ -84,8 +84,8 @@ impl<'a> Side<'a> {
 
         let mut peak = self.known_peak.unwrap_or(0.0);
         if self.has_floats() && self.known_peak.is_none() {
-            let are_natural;
-            (peak, are_natural) = survey(job, &packed, range.len() * width, status)?;
+            let (extent, are_natural) = survey(job, &packed, range.len() * width, ElementType::F32, status)?;
+            peak = extent.peak();
             if !is_usable(peak) || (self.narrows() && (peak > 255.0 || !are_natural)) {
                 return Err(Stop::Misfit);
             }

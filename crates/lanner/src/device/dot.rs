@@ -1,6 +1,9 @@
 //! The instructions that differ between CPUs: combine the values of two 32-bit words, and add them to a sum.
 
 use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch};
+
+use super::Instructions;
 
 pub trait Dot<S: Simd>: Copy {
     fn product(self, sums: S::i32s, queries: S::i32s, train: S::i32s) -> S::i32s;
@@ -11,6 +14,44 @@ pub trait Dot<S: Simd>: Copy {
         let least = queries.bitcast::<S::u8s>().min(train.bitcast::<S::u8s>());
         self.product(sums, S::i32s::splat(sums.token(), 0x0101_0101), least.bitcast())
     }
+}
+
+/// A loop over products, which can keep `VECTORS` vectors by four rows of sums in registers.
+pub trait DotWork {
+    fn run<S: Simd, const VECTORS: usize>(self, simd: S, dot: impl Dot<S>);
+}
+
+/// Runs the work with [`FourBytes`] if it takes them and the CPU has them, or else with [`Pairs`].
+pub fn with_dot(instructions: &Instructions, takes_bytes: bool, work: impl DotWork) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(bytes) = FourBytes::detect(instructions).filter(|_| takes_bytes) {
+        // With any feature of the level left out, its operations would not be inlined.
+        #[target_feature(enable = "avx2,bmi1,bmi2,cmpxchg16b,f16c,fma,fxsr,lzcnt,movbe,popcnt,xsave,avxvnni")]
+        fn with_avx_vnni(work: impl DotWork, simd: fearless_simd::Avx2, bytes: FourBytes) {
+            work.run::<_, 3>(simd, bytes);
+        }
+        return match instructions.level {
+            Level::Avx512(simd) => simd.vectorize(
+                #[inline(always)]
+                || work.run::<_, 4>(simd, bytes),
+            ),
+            // SAFETY: `bytes` proves AVX-VNNI, and the level the rest.
+            Level::Avx2(simd) => unsafe { with_avx_vnni(work, simd, bytes) },
+            _ => unreachable!("only these levels come with a byte dot product"),
+        };
+    }
+    #[cfg(target_arch = "aarch64")]
+    if let (Some(bytes), Level::Neon(simd)) =
+        (FourBytes::detect(instructions).filter(|_| takes_bytes), instructions.level)
+    {
+        #[target_feature(enable = "dotprod")]
+        fn with_udot(work: impl DotWork, simd: fearless_simd::Neon, bytes: FourBytes) {
+            work.run::<_, 4>(simd, bytes);
+        }
+        // SAFETY: `bytes` proves the dot product extension.
+        return unsafe { with_udot(work, simd, bytes) };
+    }
+    dispatch!(instructions.level, simd => work.run::<_, 2>(simd, Pairs));
 }
 
 /// 16-bit pairs, which every instruction set has.
@@ -39,7 +80,7 @@ pub struct FourBytes(());
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 impl FourBytes {
-    pub fn detect(instructions: &crate::device::Instructions) -> Option<Self> {
+    pub fn detect(instructions: &Instructions) -> Option<Self> {
         instructions.has_byte_dot.then_some(Self(()))
     }
 }

@@ -1,0 +1,62 @@
+from typing import Any, TypeAlias
+
+from numpy.typing import ArrayLike
+
+from lanner import _lanner
+from lanner._arrays import as_image, as_numbers
+from lanner._devices import DeviceLike, Progress, device_of, resolve
+from lanner._errors import InvalidInputError
+from lanner._lanner import DeviceArray
+
+Tile: TypeAlias = int | tuple[int, int] | None
+
+
+def as_choice(algorithm: str, tile: Tile) -> tuple[str, tuple[int, int] | None]:
+    sides = (tile, tile) if isinstance(tile, int) else tile
+    if sides is not None and len(sides) != 2:
+        raise InvalidInputError(f"tile is {tile}, but must be a side, or a width and a height")
+    return algorithm, sides
+
+
+def correlate(
+    image: ArrayLike | DeviceArray,
+    kernel: ArrayLike | DeviceArray,
+    mode: str = "valid",
+    *,
+    algorithm: str = "auto",
+    tile: Tile = None,
+    device: DeviceLike = None,
+    progress: Progress = None,
+) -> Any:
+    """At each position, the sum of the products of the kernel and the pixels under it, as float32.
+
+    The result is a NumPy array, or a `DeviceArray` if the image is one.
+
+    Args:
+        image: Up to 4 channels of numbers, each of which is filtered by itself.
+        kernel: Rows of numbers.
+        mode: `valid`, `same` or `full`, as in SciPy.
+        algorithm: `auto`, `direct` or `fft`.
+        tile: The width and height of the FFT's tiles, in place of the planner's.
+    """
+    inputs = as_image(as_numbers(image), "image"), as_image(as_numbers(kernel), "kernel")
+    return _lanner.correlate(
+        resolve(device, device_of(*inputs)), progress, *inputs, mode, as_choice(algorithm, tile), False
+    )
+
+
+def convolve(
+    image: ArrayLike | DeviceArray,
+    kernel: ArrayLike | DeviceArray,
+    mode: str = "valid",
+    *,
+    algorithm: str = "auto",
+    tile: Tile = None,
+    device: DeviceLike = None,
+    progress: Progress = None,
+) -> Any:
+    """As `correlate`, with the kernel turned by 180 degrees."""
+    inputs = as_image(as_numbers(image), "image"), as_image(as_numbers(kernel), "kernel")
+    return _lanner.correlate(
+        resolve(device, device_of(*inputs)), progress, *inputs, mode, as_choice(algorithm, tile), True
+    )

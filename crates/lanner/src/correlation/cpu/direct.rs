@@ -1,0 +1,213 @@
+//! Direct sums of products. Each pixel becomes a 32-bit word: a float, or itself and its next neighbours as integers.
+//! One loop then serves all, with the instruction that multiplies such words.
+
+use fearless_simd::dispatch;
+use fearless_simd::prelude::*;
+
+use super::rows::{Planes, Sums};
+use super::source::Source;
+use super::{Tile, carve};
+use crate::correlation::pattern::{Pattern, Sum};
+use crate::correlation::request::Attempt;
+use crate::correlation::score::small_integer;
+use crate::device::Instructions;
+use crate::device::dot::{Dot, DotWork, QUERY_OFFSET, with_dot};
+
+/// Rows of results that share each load.
+const ROWS: usize = 4;
+/// The most columns of results in registers.
+const COLUMNS: usize = 64;
+
+/// What a word holds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lanes {
+    Float,
+    Pairs,
+    Bytes,
+}
+
+impl Lanes {
+    pub fn new(is_exact: bool, instructions: Instructions) -> Self {
+        match (is_exact, instructions.has_byte_dot) {
+            (false, _) => Self::Float,
+            (true, false) => Self::Pairs,
+            (true, true) => Self::Bytes,
+        }
+    }
+
+    pub fn pixels(self) -> usize {
+        match self {
+            Self::Float => 1,
+            Self::Pairs => 2,
+            Self::Bytes => 4,
+        }
+    }
+}
+
+/// Room for whole blocks of results, in an odd number of cache lines.
+fn pitch(width: usize) -> usize {
+    (width + COLUMNS).next_multiple_of(32) + 16
+}
+
+pub fn scratch_bytes(size: [usize; 2], step: [usize; 2]) -> usize {
+    4 * (pitch(size[0]) * (size[1] + ROWS) + pitch(step[0]) * (step[1] + ROWS))
+}
+
+/// For each channel, columns of words with `ROWS - 1` zeros at both ends, and what each sum starts from.
+pub struct Taps {
+    lanes: Lanes,
+    size: [usize; 2],
+    channels: Vec<(Vec<i32>, i32)>,
+}
+
+impl Taps {
+    pub fn new(pattern: &Pattern, lanes: Lanes) -> lanner_gpu::Result<Self> {
+        let (size @ [width, height], channels) = (pattern.size(), pattern.shape().channels);
+        let of_channel = |channel| {
+            let floats = if lanes == Lanes::Float {
+                pattern.weights(channel, Sum::Products, |weight| weight as f32)?
+            } else {
+                Vec::new()
+            };
+            let (pitch, mut total) = (height + 2 * (ROWS - 1), 0);
+            let mut words = vec![0; width.div_ceil(lanes.pixels()) * pitch];
+            for (y, x) in (0..height).flat_map(|y| (0..width).map(move |x| (y, x))) {
+                let word = &mut words[x / lanes.pixels() * pitch + ROWS - 1 + y];
+                if lanes == Lanes::Float {
+                    *word = floats[y * width + x].to_bits() as i32;
+                } else {
+                    let byte = i32::from(pattern.rows().row::<u8>(y)[x * channels + channel]);
+                    *word |= byte << (x % lanes.pixels() * 32 / lanes.pixels());
+                    total += byte;
+                }
+            }
+            lanner_gpu::Result::Ok((words, if lanes == Lanes::Bytes { total * i32::from(QUERY_OFFSET) } else { 0 }))
+        };
+        Ok(Self { lanes, size, channels: (0..channels).map(of_channel).collect::<Result<_, _>>()? })
+    }
+
+    pub fn correlate<'m>(
+        &self,
+        instructions: Instructions,
+        source: &Source,
+        weights: usize,
+        tile: &Tile,
+        step: [usize; 2],
+        mut memory: &'m mut [u8],
+    ) -> Attempt<Sums<'m>> {
+        let [width, height] = [0, 1].map(|axis| tile[axis].len() + self.size[axis] - 1);
+        let words = carve::<i32>(&mut memory, pitch(width) * (height + ROWS));
+        let sums = carve::<i32>(&mut memory, pitch(step[0]) * (step[1] + ROWS));
+        dispatch!(source.level, _ => self.load(source, tile, [width, height], words))?;
+        let (taps, start) = &self.channels[weights];
+        let sweep = Sweep {
+            words,
+            word_pitch: pitch(width),
+            taps,
+            height: self.size[1],
+            tap_pixels: self.lanes.pixels(),
+            start: *start,
+            size: tile.clone().map(|range| range.len()),
+            sums: &mut *sums,
+            sum_pitch: pitch(step[0]),
+        };
+        if self.lanes == Lanes::Float {
+            dispatch!(source.level, simd => sweep.with_floats(simd));
+            return Ok(Sums::Single(Planes::of_one_tile(bytemuck::cast_slice(sums), pitch(step[0]))));
+        }
+        with_dot(&instructions, true, sweep);
+        Ok(Sums::Exact(Planes::of_one_tile(sums, pitch(step[0]))))
+    }
+
+    /// Whole blocks also read past the tile. Those words are zeroed, since a zero tap does not hide a NaN.
+    #[inline(always)]
+    fn load(&self, source: &Source, tile: &Tile, [width, height]: [usize; 2], words: &mut [i32]) -> Attempt<()> {
+        let (mut values, (rows, below)) = (vec![0.0; width + 3], words.split_at_mut(pitch(width) * height));
+        below.fill(0);
+        for (y, words) in (tile[1].start..).zip(rows.chunks_exact_mut(pitch(width))) {
+            let (words, after) = words.split_at_mut(width);
+            after.fill(0);
+            if self.lanes == Lanes::Float {
+                let floats = bytemuck::cast_slice_mut(words);
+                source.read(tile[0].start, y, floats)?;
+                floats.iter_mut().for_each(|value| *value = (*value - source.offset) * source.gain);
+                continue;
+            }
+            source.read(tile[0].start, y, &mut values[..width])?;
+            let fours = values.iter().zip(&values[1..]).zip(&values[2..]).zip(&values[3..]);
+            for (word, (((&a, &b), &c), &d)) in words.iter_mut().zip(fours) {
+                let [a, b, c, d] = [small_integer(a), small_integer(b), small_integer(c), small_integer(d)];
+                let bytes = (a | b << 8 | c << 16 | d << 24) ^ i32::from_ne_bytes([QUERY_OFFSET; 4]);
+                *word = if self.lanes == Lanes::Pairs { a | b << 16 } else { bytes };
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Sweep<'a> {
+    words: &'a [i32],
+    word_pitch: usize,
+    taps: &'a [i32],
+    height: usize,
+    tap_pixels: usize,
+    start: i32,
+    size: [usize; 2],
+    sums: &'a mut [i32],
+    sum_pitch: usize,
+}
+
+impl DotWork for Sweep<'_> {
+    #[inline(always)]
+    fn run<S: Simd, const VECTORS: usize>(self, simd: S, dot: impl Dot<S>) {
+        self.with::<S, VECTORS>(
+            simd,
+            #[inline(always)]
+            |sums, words, taps| dot.product(sums, words, taps),
+        );
+    }
+}
+
+impl Sweep<'_> {
+    #[inline(always)]
+    fn with_floats<S: Simd>(self, simd: S) {
+        #[inline(always)]
+        fn product<S: Simd>(sums: S::i32s, words: S::i32s, taps: S::i32s) -> S::i32s {
+            words.bitcast::<S::f32s>().mul_add(taps.bitcast::<S::f32s>(), sums.bitcast::<S::f32s>()).bitcast()
+        }
+        if S::i32s::LEN == 16 || cfg!(target_arch = "aarch64") {
+            self.with::<S, 4>(simd, product::<S>)
+        } else {
+            self.with::<S, 2>(simd, product::<S>)
+        }
+    }
+
+    #[inline(always)]
+    fn with<S: Simd, const VECTORS: usize>(self, simd: S, product: impl Fn(S::i32s, S::i32s, S::i32s) -> S::i32s) {
+        let lanes = S::i32s::LEN;
+        for y in (0..self.size[1]).step_by(ROWS) {
+            for x in (0..self.size[0]).step_by(VECTORS * lanes) {
+                let mut sums = [[S::i32s::splat(simd, self.start); VECTORS]; ROWS];
+                for (column, taps) in self.taps.chunks_exact(self.height + 2 * (ROWS - 1)).enumerate() {
+                    let mut first = y * self.word_pitch + x + column * self.tap_pixels;
+                    for taps in taps.array_windows::<ROWS>() {
+                        let row = &self.words[first..][..VECTORS * lanes];
+                        for vector in 0..VECTORS {
+                            let words = S::i32s::from_slice(simd, &row[vector * lanes..][..lanes]);
+                            for (sums, &tap) in sums.iter_mut().zip(taps.iter().rev()) {
+                                sums[vector] = product(sums[vector], words, S::i32s::splat(simd, tap));
+                            }
+                        }
+                        first += self.word_pitch;
+                    }
+                }
+                for (row, sums) in sums.iter().enumerate() {
+                    let target = &mut self.sums[(y + row) * self.sum_pitch + x..][..VECTORS * lanes];
+                    for (vector, sums) in sums.iter().enumerate() {
+                        sums.store_slice(&mut target[vector * lanes..][..lanes]);
+                    }
+                }
+            }
+        }
+    }
+}

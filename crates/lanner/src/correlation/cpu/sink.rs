@@ -1,0 +1,50 @@
+//! Where threads put their rows of scores.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use crate::correlation::request::{Best, NO_BEST, Request, Target, cost_of};
+
+pub enum Sink<'a> {
+    /// The result, cut into a piece for each row of each tile.
+    Pieces { pieces: Vec<Mutex<&'a mut [f32]>>, tile_width: usize, across: usize, channels: usize },
+    /// `ceiling` is the best cost, which most rows need not lock to see.
+    Best { best: Mutex<&'a mut Best>, ceiling: AtomicU32, sign: f32 },
+}
+
+impl<'a> Sink<'a> {
+    pub fn new(request: &Request, target: &'a mut Target, tile_width: usize) -> lanner_gpu::Result<Self> {
+        if let Target::Best(best) = target {
+            **best = NO_BEST;
+            return Ok(Self::Best { best: Mutex::new(best), ceiling: u32::MAX.into(), sign: request.sign() });
+        }
+        let shape = request.shape();
+        let rows = target.on_host(shape)?.unwrap_or_default().chunks_mut(shape.width * shape.channels);
+        let pieces = rows.flat_map(|row| row.chunks_mut(tile_width * shape.channels)).map(Mutex::new).collect();
+        Ok(Self::Pieces { pieces, tile_width, across: shape.width.div_ceil(tile_width), channels: shape.channels })
+    }
+
+    /// Takes a tile's row, which starts at (x, y).
+    #[inline(always)]
+    pub fn put(&self, x: usize, y: usize, channel: usize, scores: &[f32]) {
+        match self {
+            Self::Pieces { pieces, tile_width, across, channels } => {
+                let mut piece = pieces[y * across + x / tile_width].lock();
+                if *channels == 1 {
+                    return piece.copy_from_slice(scores);
+                }
+                piece.chunks_exact_mut(*channels).zip(scores).for_each(|(pixel, &score)| pixel[channel] = score);
+            }
+            Self::Best { best, ceiling, sign } => {
+                let least = scores.iter().fold(u32::MAX, |least, &score| least.min(cost_of(score, *sign)));
+                if least <= ceiling.load(Relaxed) {
+                    let place = scores.iter().position(|&score| cost_of(score, *sign) == least).unwrap_or(0);
+                    let mut best = best.lock();
+                    **best = (least, y, x + place).min(**best);
+                    ceiling.store(best.0, Relaxed);
+                }
+            }
+        }
+    }
+}

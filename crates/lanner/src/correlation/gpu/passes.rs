@@ -1,0 +1,98 @@
+//! Launches the passes of the FFT.
+
+use lanner_gpu::{Buffer, Job, Result, Work};
+
+use super::plan::Fft;
+use super::registry::*;
+
+pub struct Passes<'a> {
+    pub fft: &'a Fft,
+    pub twiddles: &'a Buffer,
+    /// Holds every group of a launch.
+    pub points: &'a Buffer,
+}
+
+/// Groups of tiles.
+#[derive(Clone, Copy)]
+pub struct Grid {
+    pub groups: [usize; 2],
+    pub step: [usize; 2],
+    /// Rows of a tile that give results.
+    pub wanted_rows: usize,
+}
+
+impl Passes<'_> {
+    fn tiles(&self, grid: &Grid, given_rows: usize) -> Tiles {
+        let Fft { size, group, .. } = self.fft;
+        Tiles {
+            width_bits: size[0].ilog2(),
+            height_bits: size[1].ilog2(),
+            across_bits: group[0].ilog2(),
+            step_x: grid.step[0] as u32,
+            step_y: grid.step[1] as u32,
+            groups_across: grid.groups[0] as u32,
+            given_rows: given_rows as u32,
+            wanted_rows: grid.wanted_rows as u32,
+            zero: 0,
+        }
+    }
+
+    fn on_rows(&self, grid: &Grid, rows: usize) -> Work {
+        Work::new(
+            grid.groups[0] * grid.groups[1] * rows.div_ceil(POINTS / self.fft.size[0]),
+            POINTS * self.fft.instructions(0),
+        )
+    }
+
+    fn on_columns(&self, grid: &Grid) -> Work {
+        Work::new(grid.groups[0] * grid.groups[1] * self.fft.points() / POINTS, POINTS * 2 * self.fft.instructions(1))
+    }
+
+    fn load_rows(&self, job: &mut Job, image: &Buffer, args: &LoadArgs, grid: &Grid, status: &Buffer) -> Result<()> {
+        let kernel = if self.fft.is_precise { &PRECISE_ROWS } else { &FFT_ROWS };
+        // SAFETY: the kernel reads only pixels of the source, and the points have room for every group.
+        unsafe {
+            job.launch(
+                kernel,
+                [image, self.twiddles, self.points, status],
+                args,
+                self.on_rows(grid, args.tiles.given_rows as usize),
+            )
+        }
+    }
+
+    /// The group's other tiles lie outside the weights, and so are zero.
+    pub fn make_spectrum(
+        &self,
+        job: &mut Job,
+        weights: &Buffer,
+        args: LoadArgs,
+        spectrum: &Buffer,
+        status: &Buffer,
+    ) -> Result<()> {
+        let grid = Grid { groups: [1, 1], step: self.fft.size, wanted_rows: 0 };
+        let tiles = self.tiles(&grid, args.source.height as usize);
+        self.load_rows(job, weights, &LoadArgs { tiles, ..args }, &grid, status)?;
+        let kernel = if self.fft.is_precise { &PRECISE_SPECTRUM } else { &FFT_SPECTRUM };
+        // SAFETY: a spectrum has an entry for each point of a group.
+        unsafe { job.launch(kernel, [self.points, self.twiddles, spectrum], &tiles, self.on_columns(&grid)) }
+    }
+
+    /// The first two passes. Gives the arguments and the work of the third.
+    pub fn filter(
+        &self,
+        job: &mut Job,
+        image: &Buffer,
+        args: LoadArgs,
+        grid: &Grid,
+        spectrum: &Buffer,
+        status: &Buffer,
+    ) -> Result<(Tiles, Work)> {
+        let tiles = self.tiles(grid, self.fft.size[1]);
+        self.load_rows(job, image, &LoadArgs { tiles, ..args }, grid, status)?;
+        let kernel = if self.fft.is_precise { &PRECISE_COLUMNS } else { &FFT_COLUMNS };
+        // SAFETY: as above.
+        unsafe { job.launch(kernel, [spectrum, self.twiddles, self.points], &tiles, self.on_columns(grid))? };
+        Ok((tiles, self.on_rows(grid, grid.wanted_rows)))
+    }
+}
