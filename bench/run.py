@@ -115,7 +115,7 @@ def main() -> None:
             for case, in_rust in zip(own, time_in_rust(own, info.name, options), strict=True):
                 update_table(options.page, title, HEADER, [measure(case, info, device, in_rust, options)])
             if is_gpu and re.search(options.only, scale.HEADER[0]):
-                rows = scale.rows_for(options.inputs, info.name)
+                rows = scale.rows_for(options.inputs, info.name, median_ms)
                 print(*map(" | ".join, rows), sep="\n", flush=True)
                 update_table(options.page, f"{title}, under a memory limit", scale.HEADER, rows)
 

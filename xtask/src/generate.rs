@@ -60,7 +60,11 @@ fn compile_variant(
         let options = CompilationOptions { supports_features, ..Default::default() };
         let kernel = CppCompiler::<cubecl_cpp::target::Cuda>::default().compile(definition, &options);
         let kernel = kernel.map_err(|e| anyhow!("{e}"))?;
-        let cpp = make_portable(&renumber(&kernel.source));
+        let mut cpp = make_portable(&renumber(&kernel.source));
+        if source.resident_cubes > 0 {
+            cpp = cpp
+                .replace(&format!("_bounds__({threads})"), &format!("_bounds__({threads}, {})", source.resident_cubes));
+        }
         save("cu", cpp.as_bytes())?;
         let output = nvrtc.compile(&cpp, target)?;
         println!("{:<22} {target:<5?} {:>5} B shared, {}", source.name, kernel.shared_memory_size, output.report);

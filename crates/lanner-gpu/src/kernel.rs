@@ -131,11 +131,12 @@ macro_rules! arguments {
 /// `blur(cube: u32, source, target, args: &BlurArgs, #[comptime] 5)`, where `cube` is the index of the cube in the
 /// whole launch, however the runtime slices it. Every kernel is compiled for WGSL and `sm_50`. Ending with
 /// `, for target in [Sm80]` adds targets, and lets the thread count and the compile-time values depend on `target`.
+/// Before that, `, cubes 4` has CUDA's compiler use so few registers that a multiprocessor holds four cubes.
 #[macro_export]
 macro_rules! kernels {
     ($($(#[$meta:meta])* $vis:vis static $name:ident =
         $($function:ident)::+($($buffer:ident),+; $arguments:ty $(; $($constant:expr),+)?),
-        threads $threads:expr $(, for $target:ident in [$($extra:ident),*])?;
+        threads $threads:expr $(, cubes $cubes:literal)? $(, for $target:ident in [$($extra:ident),*])?;
     )*) => {$(
         $(#[$meta])*
         $vis static $name: $crate::Kernel<$arguments, { [$(stringify!($buffer)),+].len() }> = {
@@ -154,6 +155,7 @@ macro_rules! kernels {
                 name: stringify!($name),
                 folder: concat!(env!("CARGO_MANIFEST_DIR"), "/compiled"),
                 extra_targets: &[$($($crate::Target::$extra),*)?],
+                resident_cubes: [$($cubes,)? 0][0],
                 threads: |_target| { $(let $target = _target; let _ = $target;)? $threads },
                 expand: |builder, _target| {
                     $(let $target = _target;)?

@@ -3,6 +3,8 @@
 //! Every argument is declared as a `u32` scalar. CubeCL lays scalars of one type out in order, so its argument block
 //! is the index of the slice's first cube followed by the bytes of the host's struct.
 
+#![expect(missing_docs, reason = "`#[cube]` makes a module without any")]
+
 use cubecl::prelude::*;
 #[doc(hidden)]
 pub use inventory::submit;
@@ -18,6 +20,8 @@ pub struct Source {
     pub folder: &'static str,
     /// Targets beyond WGSL and `sm_50`.
     pub extra_targets: &'static [Target],
+    /// Cubes that should fit a multiprocessor, or 0 to leave that to the compiler.
+    pub resident_cubes: u32,
     /// Threads in a cube.
     pub threads: fn(Target) -> u32,
     /// Declares the parameters and emits the body.
@@ -76,6 +80,13 @@ pub fn declare_buffer<T: CubePrimitive>(builder: &mut KernelBuilder) -> NativeEx
 pub fn declare_cube_index(builder: &mut KernelBuilder) -> NativeExpand<u32> {
     let first = u32::declare(builder);
     cube_index::expand(&builder.scope, first)
+}
+
+/// An index below 2^31, marked as such. Adding a constant then cannot wrap, so the constant becomes part of the load or
+/// store, and not two more instructions.
+#[cube]
+pub fn bounded(index: usize) -> usize {
+    index & 0x7fff_ffff
 }
 
 #[cube]

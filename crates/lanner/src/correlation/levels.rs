@@ -133,7 +133,7 @@ impl<'a> Levels<'a> {
         Scoring {
             form,
             is_normed: is_normed.into(),
-            scale: (self.unit * self.template_unit * self.pattern.mask_unit.powi(2)) as f32,
+            scale: (self.unit * self.template_unit * self.pattern.mask_unit.powi(2)).min(f32::MAX.into()) as f32,
             norm: (squares.sqrt() * self.template_gain()) as f32,
             least: if form == DIFFERENCE {
                 0.0

@@ -2,9 +2,9 @@
 
 use lanner_gpu::{Buffer, Job, Kernel, Result, Work};
 
-#[cfg(feature = "kernel-source")]
-use super::kernels;
 use super::{IntegralKind, Outcome, Request, SumType, Target};
+#[cfg(feature = "kernel-source")]
+use super::{bytes, kernels};
 use crate::array::survey::{SURVEY_BYTES, survey};
 use crate::parts::parts;
 use crate::stored::Stored;
@@ -32,14 +32,18 @@ lanner_gpu::arguments! {
     }
 
     /// Lines come in runs of `run` that start next to each other.
-    pub struct ScanArgs {
+    pub struct Lines {
         pub lines: u32,
-        pub offset: u32,
         pub run: u32,
         pub run_stride: u32,
         pub step_stride: u32,
         pub first: u32,
         pub end: u32,
+    }
+
+    pub struct ScanArgs {
+        pub columns: Lines,
+        pub edges: Lines,
     }
 
     pub struct DiagonalArgs {
@@ -67,7 +71,7 @@ struct Kernels {
     limbs: usize,
     totals: &'static Kernel<Band, 4>,
     write: &'static Kernel<Band, 4>,
-    scan: &'static Kernel<ScanArgs, 1>,
+    scan: &'static Kernel<ScanArgs, 2>,
     diagonals: &'static Kernel<DiagonalArgs, 2>,
     finish: &'static Kernel<FinishArgs, 3>,
 }
@@ -77,7 +81,7 @@ macro_rules! sum_kernels {
         lanner_gpu::kernels! {
             static $totals = kernels::sum_tile(image, columns, edges, sums; Band; $limbs, false), threads THREADS as u32;
             static $write = kernels::sum_tile(image, columns, edges, sums; Band; $limbs, true), threads THREADS as u32;
-            static $scan = kernels::scan_lines(values; ScanArgs; $limbs), threads THREADS as u32;
+            static $scan = kernels::scan_both(columns, edges; ScanArgs; $limbs), threads THREADS as u32;
             static $diagonals = kernels::sum_diagonals(sums, along; DiagonalArgs; $limbs), threads THREADS as u32;
             static $finish = kernels::finish(sums, falling, result; FinishArgs; $limbs), threads THREADS as u32;
         }
@@ -88,6 +92,21 @@ macro_rules! sum_kernels {
 sum_kernels!(OF_32, 1, SUM32_TOTALS, SUM32_WRITE, SUM32_SCAN, SUM32_DIAGONALS, SUM32_FINISH);
 sum_kernels!(OF_64, 2, SUM64_TOTALS, SUM64_WRITE, SUM64_SCAN, SUM64_DIAGONALS, SUM64_FINISH);
 sum_kernels!(OF_128, 4, SUM128_TOTALS, SUM128_WRITE, SUM128_SCAN, SUM128_DIAGONALS, SUM128_FINISH);
+
+macro_rules! byte_kernels {
+    ($($name:ident: $limbs:expr, $writes:expr;)+) => {
+        lanner_gpu::kernels! {$(
+            static $name = bytes::sum_byte_tile(image, columns, edges, sums; Band; $limbs, $writes, target),
+                threads THREADS as u32, for target in [Sm61];
+        )+}
+    };
+}
+byte_kernels! {
+    SUM32_BYTE_TOTALS: 1, false;
+    SUM32_BYTE_WRITE: 1, true;
+    SUM64_BYTE_TOTALS: 2, false;
+    SUM64_BYTE_WRITE: 2, true;
+}
 
 lanner_gpu::kernels! {
     static SUM_COPY_ROW = kernels::copy_row(words; CopyArgs), threads THREADS as u32;
@@ -141,7 +160,8 @@ pub fn run(job: &mut Job, request: &Request, peak: Option<f32>, target: &mut Tar
             Some(pixels) => pixels,
             None => image.rows()?.range(range).upload(job, &staging, row_bytes).map(|()| &staging)?,
         };
-        for buffer in carried {
+        // The upright sums write their own zeros.
+        for buffer in &carried[usize::from(first == 0)..] {
             start_band(job, buffer, row_values * kernels.limbs, if first == 0 { 0 } else { rows })?;
         }
         for channel in 0..image.channels() as u32 {
@@ -202,38 +222,41 @@ impl Kernels {
     fn sum_upright(&self, job: &mut Job, band: &Band, [pixels, columns, edges, sums]: [&Buffer; 4]) -> Result<()> {
         let (across, down, rows) =
             (band.width.div_ceil(THREADS as u32), band.height.div_ceil(TILE_ROWS as u32), TILE_ROWS as u32);
-        let work = Work::new((across * down) as usize, THREADS * TILE_ROWS * 40 * self.limbs * self.limbs);
-        // SAFETY: the kernel clamps its reads to the band, and the buffers were sized for its tiles.
-        unsafe { job.launch(self.totals, [pixels, columns, edges, &sums.unused()], band, work)? };
-        let lines = |lines, offset, run, run_stride, step_stride, end| ScanArgs {
-            lines,
-            offset,
-            run,
-            run_stride,
-            step_stride,
-            first: 1,
-            end,
+        let (totals, write, instructions) = match (band.element_bytes * band.channels, self.limbs) {
+            (1, 1) => (&SUM32_BYTE_TOTALS, &SUM32_BYTE_WRITE, 20),
+            (1, _) => (&SUM64_BYTE_TOTALS, &SUM64_BYTE_WRITE, 40),
+            _ => (self.totals, self.write, 40 * self.limbs * self.limbs),
         };
-        // Columns down the tiles, edges across them, and then each tile's last edge down.
-        self.scan(job, columns, lines(band.width, 0, band.width, 0, band.width, down))?;
-        self.scan(job, edges, lines(down * rows, 0, rows, across * rows, rows, across))?;
-        self.scan(job, edges, lines(across, rows - 1, 1, rows, across * rows, down))?;
-        // SAFETY: as above.
-        unsafe { job.launch(self.write, [pixels, columns, edges, sums], band, work) }
-    }
-
-    fn scan(&self, job: &mut Job, values: &Buffer, whole: ScanArgs) -> Result<()> {
-        let steps = self.steps(job);
-        for first in (whole.first..whole.end).step_by(steps) {
-            let args = ScanArgs { first, end: whole.end.min(first + steps as u32), ..whole };
-            let work = Work::new(
-                (args.lines as usize).div_ceil(THREADS),
-                (args.end - first) as usize * self.step_instructions(),
-            );
-            // SAFETY: the caller's lines lie inside the buffer.
-            unsafe { job.launch(self.scan, [values], &args, work)? };
+        let work = Work::new((across * down) as usize, THREADS * TILE_ROWS * instructions + 10 * down as usize);
+        // SAFETY: the kernel clamps its reads to the band, and the buffers were sized for its tiles.
+        unsafe { job.launch(totals, [pixels, columns, edges, &sums.unused()], band, work)? };
+        for steps in parts(1..down.max(across) as usize, self.steps(job)) {
+            let (first, end) = (steps.start as u32, steps.end as u32);
+            let lines = |lines, run, run_stride, step_stride, count| Lines {
+                lines: if first < count { lines } else { 0 },
+                run,
+                run_stride,
+                step_stride,
+                first,
+                end: end.min(count),
+            };
+            let args = ScanArgs {
+                columns: lines(band.width, band.width, 0, band.width, down),
+                edges: lines(down * rows, rows, across * rows, rows, across),
+            };
+            let cubes = [args.columns, args.edges].map(|set| (set.lines as usize).div_ceil(THREADS));
+            // SAFETY: the lines lie inside their buffers.
+            unsafe {
+                job.launch(
+                    self.scan,
+                    [columns, edges],
+                    &args,
+                    Work::new(cubes[0] + cubes[1], steps.len() * self.step_instructions()).at_most(),
+                )?
+            };
         }
-        Ok(())
+        // SAFETY: as for the totals.
+        unsafe { job.launch(write, [pixels, columns, edges, sums], band, work) }
     }
 
     fn sum_diagonals(

@@ -3,12 +3,9 @@
 
 use cubecl::prelude::*;
 
-use super::gpu::{Band, CopyArgs, DiagonalArgs, FinishArgs, ScanArgs, THREADS, TILE_ROWS};
+use super::gpu::{Band, CopyArgs, DiagonalArgs, FinishArgs, Lines, ScanArgs, THREADS, TILE_ROWS};
 use crate::array::element::packed_value;
 use crate::limbs::{Limbs, add, load, store, subtract};
-
-/// Steps of a scan whose loads overlap.
-const LOADS: usize = 16;
 
 /// A word times 2^shift, for a shift of any sign and size.
 #[cube]
@@ -54,12 +51,54 @@ fn term(bits: u32, band: &Band, #[comptime] limbs: usize) -> Limbs {
     value
 }
 
+/// The sum of all tiles above and to the left. Every thread must call it.
+#[cube]
+pub fn corner_of(edges: &[u32], tile_x: usize, tile_y: usize, across: usize, #[comptime] limbs: usize) -> Limbs {
+    let mut shares = Shared::<[u32]>::new_slice(comptime![(THREADS + 16) * limbs]);
+    let thread = UNIT_POS as usize;
+    let mut sum = Limbs::new(0u32);
+    for above in range_stepped(thread, select(tile_x > 0, tile_y, 0usize), THREADS) {
+        sum = add(sum, load(edges, (above * across + tile_x) * TILE_ROWS - 1, limbs), limbs);
+    }
+    store(&mut shares, thread, sum, limbs);
+    sync_cube();
+    if thread < 16 {
+        #[unroll]
+        for other in 1..THREADS / 16 {
+            sum = add(sum, load(&shares, 16 * other + thread, limbs), limbs);
+        }
+        store(&mut shares, THREADS + thread, sum, limbs);
+    }
+    sync_cube();
+    let mut corner = Limbs::new(0u32);
+    #[unroll]
+    for other in 0..16usize {
+        corner = add(corner, load(&shares, THREADS + other, limbs), limbs);
+    }
+    corner
+}
+
+/// A tile's part of the first column, and of the image's first row.
+#[cube]
+pub fn write_zeros(sums: &mut [u32], tile_x: usize, tile_y: usize, band: &Band, #[comptime] limbs: usize) {
+    let thread = UNIT_POS as usize;
+    let x = tile_x * THREADS + thread;
+    let y = tile_y * TILE_ROWS + thread;
+    let channels = band.channels as usize;
+    if tile_y == 0 && band.has_earlier == 0 && x < band.width as usize {
+        store(sums, (x + 1) * channels + band.channel as usize, Limbs::new(0u32), limbs);
+    }
+    if tile_x == 0 && thread <= TILE_ROWS && (thread > 0 || tile_y == 0) && y <= band.height as usize {
+        store(sums, y * (band.width as usize + 1) * channels + band.channel as usize, Limbs::new(0u32), limbs);
+    }
+}
+
 /// A cube takes a tile of one channel, 256 pixels wide, a few rows at a time. A thread first sums down a column, and
 /// then along a segment of a row.
 ///
 /// The first launch leaves each tile's sums of columns in `columns`, and those of its first 1, 2, ... rows in `edges`.
 /// Once both are scanned over the tiles, a launch that `writes` starts from them and fills `sums`, whose first row
-/// holds the sums of earlier bands.
+/// holds the sums of any earlier bands.
 #[cube]
 pub fn sum_tile(
     cube: u32,
@@ -88,11 +127,12 @@ pub fn sum_tile(
 
     let mut column = Limbs::new(0u32);
     let mut corner = Limbs::new(0u32);
-    if writes && tile_y > 0 {
-        column = load(&*columns, (tile_y - 1) * width + min(x, width - 1), limbs);
-        if tile_x > 0 {
-            corner = load(&*edges, own_edges - across * TILE_ROWS - 1, limbs);
+    if writes {
+        if tile_y > 0 {
+            column = load(&*columns, (tile_y - 1) * width + min(x, width - 1), limbs);
         }
+        corner = corner_of(&*edges, tile_x, tile_y, across, limbs);
+        write_zeros(sums, tile_x, tile_y, band, limbs);
     }
 
     for part in 0..TILE_ROWS / rows {
@@ -121,11 +161,7 @@ pub fn sum_tile(
         let edge = own_edges + part * rows + row;
         prefix = Limbs::new(0u32);
         if writes && tile_x > 0 {
-            // The scan down the tiles has already added the corner to a tile's last row.
-            prefix = load(&*edges, edge - TILE_ROWS, limbs);
-            if part * rows + row < TILE_ROWS - 1 {
-                prefix = add(prefix, corner, limbs);
-            }
+            prefix = add(load(&*edges, edge - TILE_ROWS, limbs), corner, limbs);
         }
         if writes || segment == segments - 1 {
             for earlier in 0..select(writes, segment, segments) {
@@ -167,29 +203,39 @@ fn write_rows(staged: &[u32], sums: &mut [u32], tile_x: usize, first_y: usize, b
                 sum = add(sum, load(&*sums, corner * channels + band.channel as usize, limbs), limbs);
             }
             store(sums, (row_start + corner) * channels + band.channel as usize, sum, limbs);
-            if corner == 1 {
-                store(sums, row_start * channels + band.channel as usize, Limbs::new(0u32), limbs);
-            }
         }
+    }
+}
+
+/// The first cubes scan the columns down the tiles, and the others the edges across them.
+#[cube]
+pub fn scan_both(cube: u32, columns: &mut [u32], edges: &mut [u32], args: &ScanArgs, #[comptime] limbs: usize) {
+    let of_columns = args.columns.lines.div_ceil(THREADS as u32);
+    if cube < of_columns {
+        scan_lines(cube, columns, &args.columns, limbs);
+    } else {
+        scan_lines(cube - of_columns, edges, &args.edges, limbs);
     }
 }
 
 /// A thread turns steps `first..end` of one line into running sums, from the sum before them.
 #[cube]
-pub fn scan_lines(cube: u32, values: &mut [u32], args: &ScanArgs, #[comptime] limbs: usize) {
+fn scan_lines(cube: u32, values: &mut [u32], args: &Lines, #[comptime] limbs: usize) {
+    // Steps whose loads overlap.
+    let loads = comptime![64 / limbs];
     let line = cube * THREADS as u32 + UNIT_POS;
-    let start = (args.offset + line / args.run * args.run_stride + line % args.run) as usize;
+    let start = (line / args.run * args.run_stride + line % args.run) as usize;
     let stride = args.step_stride as usize;
     if line < args.lines {
         let mut sum = load(&*values, start + (args.first as usize - 1) * stride, limbs);
-        for first in range_stepped(args.first as usize, args.end as usize, LOADS) {
-            let mut terms = Array::<Limbs>::new(LOADS);
+        for first in range_stepped(args.first as usize, args.end as usize, loads) {
+            let mut terms = Array::<Limbs>::new(loads);
             #[unroll]
-            for step in 0..LOADS {
+            for step in 0..loads {
                 terms[step] = load(&*values, start + min(first + step, args.end as usize - 1) * stride, limbs);
             }
             #[unroll]
-            for step in 0..LOADS {
+            for step in 0..loads {
                 sum = add(sum, terms[step], limbs);
                 if first + step < args.end as usize {
                     store(values, start + (first + step) * stride, sum, limbs);

@@ -3,6 +3,8 @@
 //! Each is a sum down the image of the rows' prefix sums `R`. The upright one sums `R` along columns. The tilted one
 //! covers a triangle, whose rows end on two diagonals, so it is the sum of `R` along the one less that along the other.
 
+#[cfg(feature = "kernel-source")]
+mod bytes;
 mod cpu;
 mod gpu;
 #[cfg(feature = "kernel-source")]

@@ -2,19 +2,44 @@
 
 use std::ops::{Add, Mul, Range, Sub};
 
+use fearless_simd::prelude::*;
+use fearless_simd::{i32x16, i64x8};
+
 use super::source::Source;
 use crate::correlation::request::Attempt;
 use crate::correlation::score::{Gauge, Window, small_integer, window_of_bytes};
 
 /// An integer that holds a window's sums.
-pub trait Total: Copy + Default + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> {
-    fn level(value: f32, gauge: &Gauge) -> Self;
+pub trait Total: Copy + Default + From<i32> + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> {
+    fn level(value: f32, gauge: &Gauge) -> i32;
+    /// Goes on from the first sum, and gives how many more it has made.
+    fn slide_in_vectors<S: Simd>(simd: S, entering: &[Self], leaving: &[Self], sums: &mut [Self]) -> usize;
     fn window(sum: Self, squares: Self, gauge: &Gauge) -> Window;
+}
+
+/// A prefix sum, in which each shift doubles the changes that a lane has summed.
+macro_rules! slide_in_vectors {
+    ($simd:ident, $entering:ident, $leaving:ident, $sums:ident, $vector:ident, $lanes:literal, $($shift:literal),+) => {{
+        let mut carried = $vector::splat($simd, $sums[0]);
+        let (sums, changes) = ($sums[1..].as_chunks_mut::<$lanes>().0, $entering.as_chunks::<$lanes>().0.iter().zip($leaving.as_chunks::<$lanes>().0));
+        for (sums, (new, old)) in sums.iter_mut().zip(changes) {
+            let mut prefix = $vector::from_slice($simd, new) - $vector::from_slice($simd, old);
+            $(prefix += prefix.shift_elements_right::<$shift>(0);)+
+            (prefix + carried).store_slice(sums);
+            carried += $vector::splat($simd, prefix[$lanes - 1]);
+        }
+        sums.len() * $lanes
+    }};
 }
 
 impl Total for i32 {
     #[inline(always)]
-    fn level(value: f32, _: &Gauge) -> Self {
+    fn slide_in_vectors<S: Simd>(simd: S, entering: &[Self], leaving: &[Self], sums: &mut [Self]) -> usize {
+        slide_in_vectors!(simd, entering, leaving, sums, i32x16, 16, 1, 2, 4, 8)
+    }
+
+    #[inline(always)]
+    fn level(value: f32, _: &Gauge) -> i32 {
         small_integer(value)
     }
 
@@ -32,8 +57,13 @@ fn nearest(value: f64) -> i32 {
 
 impl Total for i64 {
     #[inline(always)]
-    fn level(value: f32, gauge: &Gauge) -> Self {
-        nearest((value * gauge.per_step).into()).wrapping_sub(gauge.base).into()
+    fn slide_in_vectors<S: Simd>(simd: S, entering: &[Self], leaving: &[Self], sums: &mut [Self]) -> usize {
+        slide_in_vectors!(simd, entering, leaving, sums, i64x8, 8, 1, 2, 4)
+    }
+
+    #[inline(always)]
+    fn level(value: f32, gauge: &Gauge) -> i32 {
+        nearest((value * gauge.per_step).into()).wrapping_sub(gauge.base)
     }
 
     #[inline(always)]
@@ -73,14 +103,14 @@ impl<T: Total> Boxes<T> {
 
     /// Goes to the next row of windows.
     #[inline(always)]
-    pub fn advance(&mut self, source: &Source, gauge: &Gauge) -> Attempt<()> {
+    pub fn advance<S: Simd>(&mut self, simd: S, source: &Source, gauge: &Gauge) -> Attempt<()> {
         let ([entering, leaving], [sums, squares]) = (&mut self.values, &mut self.columns);
         if self.rows.is_empty() {
             self.rows.end += self.size[1];
             for y in self.rows.clone() {
                 source.read(self.left, y, entering)?;
                 for ((sum, square), &value) in sums.iter_mut().zip(squares.iter_mut()).zip(&*entering) {
-                    let level = T::level(value, gauge);
+                    let level = T::from(T::level(value, gauge));
                     (*sum, *square) = (*sum + level, *square + level * level);
                 }
             }
@@ -92,21 +122,21 @@ impl<T: Total> Boxes<T> {
                 sums.iter_mut().zip(squares.iter_mut()).zip(entering.iter().zip(&*leaving))
             {
                 let (new, old) = (T::level(new, gauge), T::level(old, gauge));
-                (*sum, *square) = (*sum + (new - old), *square + (new - old) * (new + old));
+                (*sum, *square) = (*sum + T::from(new - old), *square + T::from(new - old) * T::from(new + old));
             }
         }
-        slide(sums, self.size[0], &mut self.sums);
-        slide(squares, self.size[0], &mut self.squares);
+        slide(simd, sums, self.size[0], &mut self.sums);
+        slide(simd, squares, self.size[0], &mut self.squares);
         Ok(())
     }
 }
 
+/// Each sum is the one before, plus the column that enters and less the one that leaves.
 #[inline(always)]
-fn slide<T: Total>(columns: &[T], width: usize, sums: &mut [T]) {
-    let mut sum = columns[..width].iter().fold(T::default(), |sum, &column| sum + column);
-    sums[0] = sum;
-    for (next, (&new, &old)) in sums[1..].iter_mut().zip(columns[width..].iter().zip(columns)) {
-        sum = sum + (new - old);
-        *next = sum;
+fn slide<S: Simd, T: Total>(simd: S, columns: &[T], width: usize, sums: &mut [T]) {
+    sums[0] = columns[..width].iter().fold(T::default(), |sum, &column| sum + column);
+    let (done, count) = (T::slide_in_vectors(simd, &columns[width..], columns, sums), sums.len());
+    for place in done..count - 1 {
+        sums[place + 1] = sums[place] + (columns[place + width] - columns[place]);
     }
 }

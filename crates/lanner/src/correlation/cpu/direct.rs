@@ -98,11 +98,16 @@ impl Taps {
         let [width, height] = [0, 1].map(|axis| tile[axis].len() + self.size[axis] - 1);
         let words = carve::<i32>(&mut memory, pitch(width) * (height + ROWS));
         let sums = carve::<i32>(&mut memory, pitch(step[0]) * (step[1] + ROWS));
-        dispatch!(source.level, _ => self.load(source, tile, [width, height], words))?;
+        let in_place = source.in_place(tile[0].start, tile[1].start, [width, height], [COLUMNS, ROWS - 1]);
+        let (words, word_pitch): (&[i32], _) = match in_place {
+            Some((floats, pitch)) => (bytemuck::cast_slice(floats), pitch),
+            None => dispatch!(source.level, _ => self.load(source, tile, [width, height], words))
+                .map(|()| (&*words, pitch(width)))?,
+        };
         let (taps, start) = &self.channels[weights];
         let sweep = Sweep {
             words,
-            word_pitch: pitch(width),
+            word_pitch,
             taps,
             height: self.size[1],
             tap_pixels: self.lanes.pixels(),
@@ -113,6 +118,15 @@ impl Taps {
         };
         if self.lanes == Lanes::Float {
             dispatch!(source.level, simd => sweep.with_floats(simd));
+            // The sweep has brought them into the cache.
+            if let Some((floats, pitch)) = in_place {
+                dispatch!(source.level, _ => {
+                    for row in floats.chunks(pitch).take(height) {
+                        source.check(&row[..width])?;
+                    }
+                    Attempt::Ok(())
+                })?;
+            }
             return Ok(Sums::Single(Planes::of_one_tile(bytemuck::cast_slice(sums), pitch(step[0]))));
         }
         with_dot(&instructions, true, sweep);
@@ -189,16 +203,39 @@ impl Sweep<'_> {
             for x in (0..self.size[0]).step_by(VECTORS * lanes) {
                 let mut sums = [[S::i32s::splat(simd, self.start); VECTORS]; ROWS];
                 for (column, taps) in self.taps.chunks_exact(self.height + 2 * (ROWS - 1)).enumerate() {
-                    let mut first = y * self.word_pitch + x + column * self.tap_pixels;
-                    for taps in taps.array_windows::<ROWS>() {
-                        let row = &self.words[first..][..VECTORS * lanes];
-                        for vector in 0..VECTORS {
-                            let words = S::i32s::from_slice(simd, &row[vector * lanes..][..lanes]);
-                            for (sums, &tap) in sums.iter_mut().zip(taps.iter().rev()) {
-                                sums[vector] = product(sums[vector], words, S::i32s::splat(simd, tap));
+                    let (first, last) = (y * self.word_pitch + x + column * self.tap_pixels, self.height + ROWS - 2);
+                    // Adds a row of words to some rows of sums. The first and the last rows meet fewer.
+                    macro_rules! add {
+                        ($row:expr, $targets:expr) => {{
+                            let (words, taps) = (
+                                &self.words[first + $row * self.word_pitch..][..VECTORS * lanes],
+                                &taps[$row..][..ROWS],
+                            );
+                            for vector in 0..VECTORS {
+                                let words = S::i32s::from_slice(simd, &words[vector * lanes..][..lanes]);
+                                for target in $targets {
+                                    sums[target][vector] = product(
+                                        sums[target][vector],
+                                        words,
+                                        S::i32s::splat(simd, taps[ROWS - 1 - target]),
+                                    );
+                                }
                             }
-                        }
-                        first += self.word_pitch;
+                        }};
+                    }
+                    let ends = if self.height < ROWS - 1 { 0 } else { ROWS - 1 };
+                    if ends > 0 {
+                        add!(0, 0..1);
+                        add!(1, 0..2);
+                        add!(2, 0..3);
+                    }
+                    for row in ends..last + 1 - ends {
+                        add!(row, 0..ROWS);
+                    }
+                    if ends > 0 {
+                        add!(last - 2, 1..ROWS);
+                        add!(last - 1, 2..ROWS);
+                        add!(last, 3..ROWS);
                     }
                 }
                 for (row, sums) in sums.iter().enumerate() {

@@ -7,7 +7,8 @@
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use fearless_simd::{Level, dispatch};
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f64x8, u8x64};
 use rustfft::num_complex::Complex;
 use rustfft::{Fft, FftNum, FftPlanner};
 
@@ -55,7 +56,8 @@ pub fn scratch_bytes<T>([width, height]: [usize; 2], step: [usize; 2], sums: usi
 
 /// Copies the columns of `source` from `first` on into rows of `target`, `length` values each.
 #[inline(always)]
-fn turn<T: Copy>(
+fn turn<S: Simd, T: Pod>(
+    simd: S,
     source: &[T],
     source_pitch: usize,
     first: usize,
@@ -66,13 +68,28 @@ fn turn<T: Copy>(
     let lines = target.len() / target_pitch;
     let whole = if lines == BLOCK { length / BLOCK * BLOCK } else { 0 };
     for start in (0..whole).step_by(BLOCK) {
-        let mut block = [[source[0]; BLOCK]; BLOCK];
-        for (place, values) in block.iter_mut().enumerate() {
-            values.copy_from_slice(&source[(start + place) * source_pitch + first..][..BLOCK]);
-        }
-        for line in 0..BLOCK {
-            for (place, value) in target[line * target_pitch + start..][..BLOCK].iter_mut().enumerate() {
-                *value = block[place][line];
+        let line = |place: usize| &source[(start + place) * source_pitch + first..][..BLOCK];
+        if size_of::<T>() == size_of::<f64>() {
+            let mut block = [f64x8::splat(simd, 0.0); BLOCK];
+            for (place, values) in block.iter_mut().enumerate() {
+                *values = f64x8::from_bytes(u8x64::from_slice(simd, bytemuck::cast_slice(line(place))));
+            }
+            // Three perfect shuffles turn a block of eight.
+            for _ in 0..3 {
+                let before = block;
+                for pair in 0..BLOCK / 2 {
+                    (block[2 * pair], block[2 * pair + 1]) = before[pair].interleave(before[pair + BLOCK / 2]);
+                }
+            }
+            for (values, row) in block.iter().zip(target.chunks_exact_mut(target_pitch)) {
+                values.to_bytes().store_slice(bytemuck::cast_slice_mut(&mut row[start..][..BLOCK]));
+            }
+        } else {
+            for place in 0..BLOCK {
+                line(place)
+                    .iter()
+                    .zip(target.chunks_exact_mut(target_pitch))
+                    .for_each(|(&value, row)| row[start + place] = value);
             }
         }
     }
@@ -159,7 +176,7 @@ impl<T: Real> Spectra<T> {
         crew.run(columns.chunks_mut(lines * column_pitch), |task, columns| {
             let mut spare = self.spare(1);
             for (first, block) in (task * lines..).step_by(BLOCK).zip(columns.chunks_mut(BLOCK * column_pitch)) {
-                dispatch!(self.level, _ => turn(rows, pitch(width), first, block, column_pitch, given));
+                dispatch!(self.level, simd => turn(simd, rows, pitch(width), first, block, column_pitch, given));
                 for (x, column) in (first..).zip(block.chunks_exact_mut(column_pitch)) {
                     column[given..height].fill(Complex::from(T::zero()));
                     self.transforms[1].process_with_scratch(&mut column[..height], &mut spare);
@@ -209,7 +226,7 @@ impl<T: Real> Spectra<T> {
             let (mut spare, mut block) = (self.spare(0), vec![Complex::from(T::zero()); BLOCK * pitch(width)]);
             for (first, sums) in (task * lines..).step_by(BLOCK).zip(sums.chunks_mut(BLOCK * 2 * step)) {
                 let block = &mut block[..sums.len() / (2 * step) * pitch(width)];
-                dispatch!(self.level, _ => turn(columns, pitch(height), first, block, pitch(width), width));
+                dispatch!(self.level, simd => turn(simd, columns, pitch(height), first, block, pitch(width), width));
                 for (row, sums) in block.chunks_exact_mut(pitch(width)).zip(sums.chunks_exact_mut(2 * step)) {
                     self.transforms[0].process_with_scratch(&mut row[..width], &mut spare);
                     let (of_first, of_second) = sums.split_at_mut(step);

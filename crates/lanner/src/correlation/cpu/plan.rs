@@ -70,14 +70,10 @@ impl Plan {
 
     fn direct(request: &Request, instructions: Instructions) -> Self {
         let ([width, height], pattern) = (request.size, request.pattern.size());
-        // Each tile starts its sliding sums anew, and a task should stay short.
-        let rows = (4 * pattern[1])
-            .clamp(32, 128)
-            .min((1 << 20) / (pattern[0] * pattern[1]))
-            .next_multiple_of(4)
-            .clamp(4, 128);
-        let columns = width.div_ceil(width.div_ceil(512)).next_multiple_of(64).min(width);
-        let step = [columns, height.min(rows.max((4096 / columns).min((1 << 26) / (pattern[0] * pattern[1] * 64))))];
+        // Long rows suit the prefetcher, but each tile starts its sliding sums anew. A task should stay short.
+        let (area, rows) = ((1 << 15).min((1 << 28) / (pattern[0] * pattern[1])), (3 * pattern[1]).clamp(16, 128));
+        let columns = width.div_ceil(width.div_ceil((area / rows).max(64))).next_multiple_of(64).min(width);
+        let step = [columns, (area / columns.max(64)).max(1).next_multiple_of(4).min(height)];
         let size = [0, 1].map(|axis| step[axis] + pattern[axis] - 1);
         Self { engine: Engine::Direct(Lanes::new(request.can_be_exact(), instructions)), size, step }
     }
@@ -107,7 +103,7 @@ impl Plan {
             S::i32s::LEN
         }
         let products =
-            pattern[0].div_ceil(lanes.pixels()) * (pattern[1] + 3) * if lanes == Lanes::Pairs { 2 } else { 1 };
+            pattern[0].div_ceil(lanes.pixels()) * (pattern[1] + 2) * if lanes == Lanes::Pairs { 2 } else { 1 };
         let vectors = tiles * self.step[0].next_multiple_of(64) * self.step[1].next_multiple_of(4)
             / dispatch!(instructions.level, simd => lanes_of(simd));
         0.16 * (products * vectors) as f64 + 0.3 * (tiles * self.size[0] * self.size[1]) as f64 + starts

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use fearless_simd::dispatch;
+use fearless_simd::prelude::*;
 
 use super::boxes::{Boxes, Total};
 use super::sink::Sink;
@@ -87,24 +88,53 @@ impl<'a, 's> Scorer<'a, 's> {
             let (first, second) = totals.split_at_mut(totals.len() / 2);
             tiles.iter().zip([first, second]).enumerate().try_for_each(|(index, (tile, totals))| {
                 let rows = band * rows..tile[1].len().min((band + 1) * rows);
-                dispatch!(self.source.level, _ => self.score_rows(index, tile, rows, totals))
+                dispatch!(self.source.level, simd => self.score_rows(simd, index, tile, rows, totals))
             })
         })
     }
 
     #[inline(always)]
-    fn score_rows(&self, index: usize, [xs, ys]: &Tile, rows: Range<usize>, totals: &mut [f32]) -> Attempt<()> {
+    fn score_rows<S: Simd>(
+        &self,
+        simd: S,
+        index: usize,
+        [xs, ys]: &Tile,
+        rows: Range<usize>,
+        totals: &mut [f32],
+    ) -> Attempt<()> {
         let (request, top, size) = (self.request, ys.start + rows.start, self.request.pattern.size());
         let slides = request.slides() || (matches!(self.sums, Sums::Exact(_)) && self.scoring.form == CENTRED);
+        if let (Sums::Single(planes), false, true) = (self.sums, slides, totals.is_empty()) {
+            // The products are the scores but for a factor, so one pass will do.
+            let (scale, mut spare) = (request.levels.factor() * self.scoring.scale, vec![0.0; xs.len()]);
+            let scoring = Scoring { scale, is_normed: 0, ..self.scoring };
+            for y in rows {
+                self.sink.put(
+                    xs.start,
+                    ys.start + y,
+                    self.source.channel,
+                    &mut spare,
+                    #[inline(always)]
+                    |scores| {
+                        scores
+                            .iter_mut()
+                            .zip(planes.row(Sum::Products, (index, y)))
+                            .for_each(|(value, &sum)| *value = score(sum, 0.0, &scoring));
+                    },
+                );
+            }
+            return Ok(());
+        }
         let mut windows = match (slides, request.is_narrow()) {
             (false, _) => Windows::Unneeded,
             (true, true) => Windows::Narrow(Boxes::new(xs, top, size)),
             (true, false) => Windows::Wide(Boxes::new(xs, top, size)),
         };
         let (mut terms, mut totals) = (vec![0.0; 2 * xs.len()], totals.chunks_exact_mut(2 * xs.len()));
+        let mut spare = vec![0.0; xs.len()];
         for y in rows {
             let (numerators, energies) = terms.split_at_mut(xs.len());
-            self.find_terms((index, y), &mut windows, numerators, energies)?;
+            self.find_terms(simd, (index, y), &mut windows, numerators, energies)?;
             if let Some(totals) = totals.next() {
                 if self.channel > 0 {
                     terms.iter_mut().zip(&*totals).for_each(|(term, total)| *term += total);
@@ -112,17 +142,30 @@ impl<'a, 's> Scorer<'a, 's> {
                 totals.copy_from_slice(&terms);
             }
             if self.channel + 1 == request.pattern.shape().channels {
-                let (scores, energies) = terms.split_at_mut(xs.len());
-                self.finish(scores, energies)?;
-                self.sink.put(xs.start, ys.start + y, self.source.channel, scores);
+                let (numerators, energies) = terms.split_at(xs.len());
+                let scoring = self.scoring;
+                if scoring.doubt_to > 0.0
+                    && energies.iter().fold(false, |any, &energy| any | is_in_doubt(energy, &scoring))
+                {
+                    return Err(Stop::Doubt);
+                }
+                self.sink.put(
+                    xs.start,
+                    ys.start + y,
+                    self.source.channel,
+                    &mut spare,
+                    #[inline(always)]
+                    |scores| finish(numerators, energies, scoring, scores),
+                );
             }
         }
         Ok(())
     }
 
     #[inline(always)]
-    fn find_terms(
+    fn find_terms<S: Simd>(
         &self,
+        simd: S,
         row: (usize, usize),
         windows: &mut Windows,
         numerators: &mut [f32],
@@ -136,7 +179,7 @@ impl<'a, 's> Scorer<'a, 's> {
                     numerators.iter_mut().zip(products).for_each(|(numerator, &sum)| *numerator = sum as f32);
                     return Ok(());
                 };
-                boxes.advance(self.source, &gauge)?;
+                boxes.advance(simd, self.source, &gauge)?;
                 let all = numerators.iter_mut().zip(energies).zip(products.iter().zip(&boxes.sums).zip(&boxes.squares));
                 for_form!(self.scoring.form, form => for ((numerator, energy), ((&products, &sum), &squares)) in all {
                     (*numerator, *energy) = exact_terms(products, sum, squares, &gauge, form);
@@ -161,20 +204,21 @@ impl<'a, 's> Scorer<'a, 's> {
         }
         match windows {
             Windows::Unneeded => Ok(()),
-            Windows::Narrow(boxes) => self.add_window_terms(boxes, numerators, energies),
-            Windows::Wide(boxes) => self.add_window_terms(boxes, numerators, energies),
+            Windows::Narrow(boxes) => self.add_window_terms(simd, boxes, numerators, energies),
+            Windows::Wide(boxes) => self.add_window_terms(simd, boxes, numerators, energies),
         }
     }
 
     #[inline(always)]
-    fn add_window_terms<T: Total>(
+    fn add_window_terms<S: Simd, T: Total>(
         &self,
+        simd: S,
         boxes: &mut Boxes<T>,
         numerators: &mut [f32],
         energies: &mut [f32],
     ) -> Attempt<()> {
         let gauge = self.gauge;
-        boxes.advance(self.source, &gauge)?;
+        boxes.advance(simd, self.source, &gauge)?;
         let all = numerators.iter_mut().zip(energies).zip(boxes.sums.iter().zip(&boxes.squares));
         for_form!(self.scoring.form, form => for ((numerator, energy), (&sum, &squares)) in all {
             let terms = window_terms(&T::window(sum, squares, &gauge), &gauge, form);
@@ -200,20 +244,18 @@ impl<'a, 's> Scorer<'a, 's> {
             *energy = (squares - mean * lever * fold.of_lever) as f32;
         }
     }
+}
 
-    #[inline(always)]
-    fn finish(&self, scores: &mut [f32], energies: &[f32]) -> Attempt<()> {
-        let scoring = self.scoring;
-        if scoring.is_normed == 0 {
-            scores.iter_mut().for_each(|value| *value = score(*value, 0.0, &Scoring { is_normed: 0, ..scoring }));
-            return Ok(());
+#[inline(always)]
+fn finish(numerators: &[f32], energies: &[f32], scoring: Scoring, scores: &mut [f32]) {
+    let all = scores.iter_mut().zip(numerators.iter().zip(energies));
+    if scoring.is_normed == 0 {
+        for (value, (&numerator, _)) in all {
+            *value = score(numerator, 0.0, &Scoring { is_normed: 0, ..scoring });
         }
-        if scoring.doubt_to > 0.0 && energies.iter().fold(false, |any, &energy| any | is_in_doubt(energy, &scoring)) {
-            return Err(Stop::Doubt);
+    } else {
+        for (value, (&numerator, &energy)) in all {
+            *value = score(numerator, energy, &Scoring { is_normed: 1, ..scoring });
         }
-        for (value, &energy) in scores.iter_mut().zip(energies) {
-            *value = score(*value, energy, &Scoring { is_normed: 1, ..scoring });
-        }
-        Ok(())
     }
 }

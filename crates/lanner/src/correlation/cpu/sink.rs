@@ -25,18 +25,20 @@ impl<'a> Sink<'a> {
         Ok(Self::Pieces { pieces, tile_width, across: shape.width.div_ceil(tile_width), channels: shape.channels })
     }
 
-    /// Takes a tile's row, which starts at (x, y).
+    /// Takes a tile's row, which starts at (x, y). `fill` writes it in its place, or else into `scores`.
     #[inline(always)]
-    pub fn put(&self, x: usize, y: usize, channel: usize, scores: &[f32]) {
+    pub fn put(&self, x: usize, y: usize, channel: usize, scores: &mut [f32], fill: impl FnOnce(&mut [f32])) {
         match self {
             Self::Pieces { pieces, tile_width, across, channels } => {
                 let mut piece = pieces[y * across + x / tile_width].lock();
                 if *channels == 1 {
-                    return piece.copy_from_slice(scores);
+                    return fill(&mut piece);
                 }
-                piece.chunks_exact_mut(*channels).zip(scores).for_each(|(pixel, &score)| pixel[channel] = score);
+                fill(scores);
+                piece.chunks_exact_mut(*channels).zip(&*scores).for_each(|(pixel, &score)| pixel[channel] = score);
             }
             Self::Best { best, ceiling, sign } => {
+                fill(scores);
                 let least = scores.iter().fold(u32::MAX, |least, &score| least.min(cost_of(score, *sign)));
                 if least <= ceiling.load(Relaxed) {
                     let place = scores.iter().position(|&score| cost_of(score, *sign) == least).unwrap_or(0);

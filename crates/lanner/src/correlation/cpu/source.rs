@@ -3,7 +3,7 @@
 use fearless_simd::Level;
 
 use crate::ElementType;
-use crate::array::Rows;
+use crate::array::{Rows, Shape};
 use crate::correlation::levels::Levels;
 use crate::correlation::pattern::MAX_MAGNITUDE;
 use crate::correlation::request::{Attempt, Request, Stop};
@@ -46,10 +46,23 @@ impl<'a> Source<'a> {
         before.fill(self.offset);
         after.fill(self.offset);
         self.image.read_channel(self.level, first, y, self.channel, inside);
-        if self.checks && inside.iter().fold(0, |peak, value| value.abs().to_bits().max(peak)) > MAX_MAGNITUDE.to_bits()
-        {
-            return Err(Stop::Misfit);
-        }
-        Ok(())
+        self.check(inside)
+    }
+
+    #[inline(always)]
+    pub fn check(&self, values: &[f32]) -> Attempt<()> {
+        let peak = || values.iter().fold(0, |peak, value| value.abs().to_bits().max(peak));
+        if self.checks && peak() > MAX_MAGNITUDE.to_bits() { Err(Stop::Misfit) } else { Ok(()) }
+    }
+
+    /// The image's own floats for a rectangle, and their pitch, if they need no change and have `spare` more columns and
+    /// rows. What follows a row's end is the next row.
+    pub fn in_place(&self, x: usize, y: usize, size: [usize; 2], spare: [usize; 2]) -> Option<(&'a [f32], usize)> {
+        let (Shape { width, height, .. }, x, y) =
+            (self.image.shape, x.checked_sub(self.lead[0])?, y.checked_sub(self.lead[1])?);
+        let is_plain =
+            self.image.shape == Shape::plane(width, height, ElementType::F32) && (self.offset, self.gain) == (0.0, 1.0);
+        let floats = (is_plain && x + size[0] <= width).then(|| self.image.runs::<f32>().next())??;
+        Some((floats.get(y * width + x..(y + size[1] + spare[1] - 1) * width + x + size[0] + spare[0])?, width))
     }
 }

@@ -48,34 +48,24 @@ impl Passes<'_> {
         Work::new(grid.groups[0] * grid.groups[1] * self.fft.points() / POINTS, POINTS * 2 * self.fft.instructions(1))
     }
 
-    fn load_rows(&self, job: &mut Job, image: &Buffer, args: &LoadArgs, grid: &Grid, status: &Buffer) -> Result<()> {
-        let kernel = if self.fft.is_precise { &PRECISE_ROWS } else { &FFT_ROWS };
-        // SAFETY: the kernel reads only pixels of the source, and the points have room for every group.
-        unsafe {
-            job.launch(
-                kernel,
-                [image, self.twiddles, self.points, status],
-                args,
-                self.on_rows(grid, args.tiles.given_rows as usize),
-            )
-        }
-    }
-
-    /// The group's other tiles lie outside the weights, and so are zero.
+    /// `offset_low` is what the source's offset lacks.
     pub fn make_spectrum(
         &self,
         job: &mut Job,
         weights: &Buffer,
-        args: LoadArgs,
+        source: Source,
+        offset_low: f32,
         spectrum: &Buffer,
-        status: &Buffer,
     ) -> Result<()> {
-        let grid = Grid { groups: [1, 1], step: self.fft.size, wanted_rows: 0 };
-        let tiles = self.tiles(&grid, args.source.height as usize);
-        self.load_rows(job, weights, &LoadArgs { tiles, ..args }, &grid, status)?;
-        let kernel = if self.fft.is_precise { &PRECISE_SPECTRUM } else { &FFT_SPECTRUM };
-        // SAFETY: a spectrum has an entry for each point of a group.
-        unsafe { job.launch(kernel, [self.points, self.twiddles, spectrum], &tiles, self.on_columns(&grid)) }
+        let (grid, rows) = (Grid { groups: [1, 1], step: self.fft.size, wanted_rows: 0 }, source.height as usize);
+        let args = WeightArgs { source, tiles: self.tiles(&grid, rows), offset_low };
+        let (first, second) =
+            if self.fft.is_precise { (&PRECISE_WEIGHTS, &PRECISE_SPECTRUM) } else { (&FFT_WEIGHTS, &FFT_SPECTRUM) };
+        // SAFETY: the first kernel reads only the source's weights, and a spectrum has an entry for each point of a group.
+        unsafe {
+            job.launch(first, [weights, self.twiddles, self.points], &args, self.on_rows(&grid, rows))?;
+            job.launch(second, [self.points, self.twiddles, spectrum], &args.tiles, self.on_columns(&grid))
+        }
     }
 
     /// The first two passes. Gives the arguments and the work of the third.
@@ -89,10 +79,18 @@ impl Passes<'_> {
         status: &Buffer,
     ) -> Result<(Tiles, Work)> {
         let tiles = self.tiles(grid, self.fft.size[1]);
-        self.load_rows(job, image, &LoadArgs { tiles, ..args }, grid, status)?;
-        let kernel = if self.fft.is_precise { &PRECISE_COLUMNS } else { &FFT_COLUMNS };
-        // SAFETY: as above.
-        unsafe { job.launch(kernel, [spectrum, self.twiddles, self.points], &tiles, self.on_columns(grid))? };
+        let (first, second) =
+            if self.fft.is_precise { (&PRECISE_ROWS, &PRECISE_COLUMNS) } else { (&FFT_ROWS, &FFT_COLUMNS) };
+        // SAFETY: the first kernel reads only pixels of the source, and the points have room for every group.
+        unsafe {
+            job.launch(
+                first,
+                [image, self.twiddles, self.points, status],
+                &LoadArgs { tiles, ..args },
+                self.on_rows(grid, self.fft.size[1]),
+            )?;
+            job.launch(second, [spectrum, self.twiddles, self.points], &tiles, self.on_columns(grid))?;
+        }
         Ok((tiles, self.on_rows(grid, grid.wanted_rows)))
     }
 }

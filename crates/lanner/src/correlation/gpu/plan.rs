@@ -124,10 +124,10 @@ impl Plan {
     pub fn granule_instructions(&self, target: Target) -> usize {
         let ([width, height], results) = (self.block, self.granule()[0] * self.granule()[1]);
         match &self.engine {
-            Engine::Bytes if target.has_tensor_cores() => results * (30 + height * (self.byte_pitch() / 32) * 3 / 2),
-            Engine::Bytes if target == Target::Sm50 => results * (30 + height * (width + 3) * 3),
-            Engine::Bytes => results * (30 + height * (width + 3).div_ceil(4) * 2),
-            Engine::Floats => results * (60 + width * height.next_multiple_of(4) * 3 / 2),
+            Engine::Bytes if target.has_tensor_cores() => results * (100 + height * (self.byte_pitch() / 32) * 2),
+            Engine::Bytes if target == Target::Sm50 => results * (100 + height * (width + 3) * 3),
+            Engine::Bytes => results * (100 + height * (width + 3).div_ceil(4) * 2),
+            Engine::Floats => results * (100 + width * height.next_multiple_of(4) * 3 / 2),
             Engine::Fft(fft) => {
                 fft.size[0]
                     * ((fft.size[1] + self.step(fft)[1]) * fft.instructions(0) + fft.size[1] * 2 * fft.instructions(1))

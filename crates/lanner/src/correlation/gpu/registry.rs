@@ -91,9 +91,15 @@ lanner_gpu::arguments! {
     pub struct LoadArgs {
         pub source: Source,
         pub tiles: Tiles,
-        /// At twice the precision: whether the next channel holds what these floats lack, and whether to square.
-        pub has_lows: u32,
+        /// Only at twice the precision.
         pub squares: u32,
+    }
+
+    /// At twice the precision, the next channel holds what the floats lack.
+    pub struct WeightArgs {
+        pub source: Source,
+        pub tiles: Tiles,
+        pub offset_low: f32,
     }
 
     pub struct StoreArgs {
@@ -162,19 +168,21 @@ pub enum Windows {
 }
 
 macro_rules! fft_kernels {
-    ($rows:ident, $spectrum:ident, $columns:ident, $is_precise:expr) => {
+    ($rows:ident, $weights:ident, $spectrum:ident, $columns:ident, $is_precise:expr, $cubes:literal) => {
         lanner_gpu::kernels! {
             pub static $rows = passes::load_rows(image, twiddles, points, status; LoadArgs; $is_precise, target),
+                threads THREADS as u32, cubes $cubes, for target in [];
+            pub static $weights = passes::load_weights(weights, twiddles, points; WeightArgs; $is_precise, target),
                 threads THREADS as u32, for target in [];
             pub static $spectrum = passes::keep_columns(points, twiddles, spectrum; Tiles; $is_precise, target),
                 threads THREADS as u32, for target in [];
             pub static $columns = passes::filter_columns(spectrum, twiddles, points; Tiles; $is_precise, target),
-                threads THREADS as u32, for target in [];
+                threads THREADS as u32, cubes $cubes, for target in [];
         }
     };
 }
-fft_kernels!(FFT_ROWS, FFT_SPECTRUM, FFT_COLUMNS, false);
-fft_kernels!(PRECISE_ROWS, PRECISE_SPECTRUM, PRECISE_COLUMNS, true);
+fft_kernels!(FFT_ROWS, FFT_WEIGHTS, FFT_SPECTRUM, FFT_COLUMNS, false, 4);
+fft_kernels!(PRECISE_ROWS, PRECISE_WEIGHTS, PRECISE_SPECTRUM, PRECISE_COLUMNS, true, 3);
 
 lanner_gpu::kernels! {
     pub static FFT_SCORES = passes::score_rows(points, twiddles, energies, map, status; StoreArgs; target),
@@ -187,8 +195,8 @@ lanner_gpu::kernels! {
         threads BYTE_THREADS as u32, for target in [Sm61, Sm80];
     pub static BOX_DOWN = boxes::sum_down(image, columns; DownArgs; false), threads THREADS as u32;
     pub static BOX_DOWN_DEEP = boxes::sum_down(image, columns; DownArgs; true), threads THREADS as u32;
-    pub static BOX_EXACT = boxes::sum_across(columns, products, energies, map; AcrossArgs; Windows::Exact), threads THREADS as u32;
-    pub static BOX_NARROW = boxes::sum_across(columns, products, energies, map; AcrossArgs; Windows::Narrow), threads THREADS as u32;
-    pub static BOX_WIDE = boxes::sum_across(columns, products, energies, map; AcrossArgs; Windows::Wide), threads THREADS as u32;
+    pub static BOX_EXACT = boxes::sum_across(columns, products, energies, map; AcrossArgs; Windows::Exact), threads THREADS as u32, cubes 4;
+    pub static BOX_NARROW = boxes::sum_across(columns, products, energies, map; AcrossArgs; Windows::Narrow), threads THREADS as u32, cubes 4;
+    pub static BOX_WIDE = boxes::sum_across(columns, products, energies, map; AcrossArgs; Windows::Wide), threads THREADS as u32, cubes 3;
     pub static CORRELATE_BEST = best::find_best(map, candidates; BestArgs), threads THREADS as u32;
 }

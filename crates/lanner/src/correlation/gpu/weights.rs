@@ -3,14 +3,13 @@
 use std::f64::consts::TAU;
 use std::sync::{Arc, LazyLock};
 
-use bytemuck::Zeroable;
 use lanner_gpu::{Buffer, Job, Result};
 
 use super::layout::Buffers;
 use super::passes::Passes;
 use super::plan::{Engine, Fft, Plan};
-use super::registry::{BYTE_LEAD, LoadArgs, POINTS, Source};
-use super::split;
+use super::registry::{BYTE_LEAD, POINTS, Source};
+use super::{source_of, split};
 use crate::ElementType;
 use crate::array::{Rows, Shape};
 use crate::correlation::pattern::{Pattern, Sum};
@@ -58,8 +57,11 @@ impl Weights {
     pub fn sizes(request: &Request, plan: &Plan) -> Vec<usize> {
         let count = plan.blocks[0] * plan.blocks[1] * request.pattern.shape().channels * request.pattern.sums().len();
         let own = match &plan.engine {
-            Engine::Fft(fft) => [twiddle_count(fft.size[0].max(fft.size[1])) * 8, plan.block[0] * plan.block[1] * 4]
-                .map(|bytes| bytes << usize::from(fft.is_precise)),
+            Engine::Fft(fft) => [
+                twiddle_count(fft.size[0].max(fft.size[1])) * 8,
+                plan.block[0] * plan.block[1] * request.pattern.shape().pixel_bytes().next_multiple_of(4),
+            ]
+            .map(|bytes| bytes << usize::from(fft.is_precise)),
             _ => [0; 2],
         };
         own.into_iter().chain(std::iter::repeat_n(plan.weight_bytes(), count)).collect()
@@ -97,34 +99,51 @@ impl Weights {
                     }
                 }
                 Engine::Fft(fft) => {
-                    let all = if fft.is_precise {
-                        pattern.weights(channel, sum, split)?.into_flattened()
-                    } else {
-                        pattern.weights(channel, sum, |weight| weight as f32)?
-                    };
-                    let shape = Shape {
-                        channels: 1 + usize::from(fft.is_precise),
-                        element: ElementType::F32,
-                        ..pattern.shape()
-                    };
                     let passes = Passes { fft, twiddles: &weights.twiddles, points: &buffers.scratch };
-                    for ([x, y], target) in targets {
-                        let [width, height] = [plan.block[0].min(shape.width - x), plan.block[1].min(shape.height - y)];
-                        let block = Rows::packed(shape, bytemuck::cast_slice(&all)).window(x, y, width, height);
-                        block.upload(job, &staging, block.shape.row_bytes())?;
-                        let source = Source {
-                            gain: 1.0 / fft.points() as f32,
-                            limit: f32::MAX,
-                            ..super::source_of(block.shape)
-                        };
-                        let args = LoadArgs { source, has_lows: fft.is_precise.into(), ..Zeroable::zeroed() };
-                        passes.make_spectrum(job, &staging, args, target, &buffers.status)?;
-                    }
+                    transform_blocks(job, pattern, &passes, &staging, (channel, sum), plan.block, targets)?;
                 }
             }
         }
         Ok(weights)
     }
+}
+
+/// Plain weights are the pattern's pixels less their mean, which the kernel can work out itself.
+fn transform_blocks<'a>(
+    job: &mut Job,
+    pattern: &Pattern,
+    passes: &Passes,
+    staging: &Buffer,
+    (channel, sum): (usize, Sum),
+    size: [usize; 2],
+    targets: impl Iterator<Item = ([usize; 2], &'a Buffer)>,
+) -> Result<()> {
+    let (is_precise, shape) = (passes.fft.is_precise, pattern.shape());
+    let floats = match (is_precise, pattern.is_masked()) {
+        (true, _) => pattern.weights(channel, sum, split)?.into_flattened(),
+        (false, true) => pattern.weights(channel, sum, |weight| weight as f32)?,
+        (false, false) => Vec::new(),
+    };
+    let (all, start, mean, unit) = if floats.is_empty() {
+        let mean = if pattern.is_centred() { pattern.moments[channel].mean * pattern.unit } else { 0.0 };
+        (pattern.rows(), channel as u32, mean, pattern.unit)
+    } else {
+        let shape = Shape { channels: 1 + usize::from(is_precise), element: ElementType::F32, ..shape };
+        (Rows::packed(shape, bytemuck::cast_slice(&floats)), 0, 0.0, 1.0)
+    };
+    let ([offset, offset_low], gain) = (split(mean), (1.0 / unit / passes.fft.points() as f64) as f32);
+    for ([x, y], target) in targets {
+        let block = all.window(x, y, size[0].min(shape.width - x), size[1].min(shape.height - y));
+        block.upload(job, staging, block.shape.row_bytes())?;
+        passes.make_spectrum(
+            job,
+            staging,
+            Source { start, offset, gain, ..source_of(block.shape) },
+            offset_low,
+            target,
+        )?;
+    }
+    Ok(())
 }
 
 /// For each place in each row of a block, the four bytes from there.

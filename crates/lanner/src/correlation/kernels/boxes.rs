@@ -3,12 +3,13 @@
 //! Narrow sums are the two words of a pair. Wide ones take a pair each, the low word first.
 
 use cubecl::prelude::*;
+use lanner_gpu::source::bounded;
 
 use super::U2;
 use super::deliver::deliver_terms;
-use super::pixels::pixel;
+use crate::array::element::packed_value;
 use crate::correlation::gpu::registry::{AcrossArgs, BOX_WINDOWS, Band, DownArgs, THREADS, Windows};
-use crate::correlation::score::{CENTRED, Gauge, Window, exact_terms, small_integer, window_of_bytes, window_terms};
+use crate::correlation::score::{CENTRED, Gauge, Window, exact_terms, window_of_bytes, window_terms};
 use crate::limbs::{self, Limbs, wide_product};
 
 /// Rows whose loads overlap.
@@ -46,10 +47,16 @@ fn subtract(a: U2, b: U2, #[comptime] is_wide: bool) -> U2 {
     if is_wide { as_pair(limbs::subtract(as_limbs(a), as_limbs(b), 2usize)) } else { a - b }
 }
 
+/// The level in row `y` of the column that starts at `first`. Windows lie inside the image, so only spare loads need
+/// the clamp.
 #[cube]
-fn level(image: &[u32], args: &DownArgs, x: u32, y: u32, #[comptime] is_float: bool) -> u32 {
-    let value = pixel(image, &args.source, x, y, is_float);
-    if is_float { ((value * args.per_step).round() as i32 - args.base) as u32 } else { small_integer(value) as u32 }
+fn level(image: &[u32], args: &DownArgs, first: u32, y: u32, #[comptime] bytes: u32) -> u32 {
+    let place = first + min(y, args.source.height - 1) * args.source.pitch;
+    if comptime![bytes == 4] {
+        ((f32::reinterpret(image[place as usize]) * args.per_step).round() as i32 - args.base) as u32
+    } else {
+        packed_value(image, place, bytes)
+    }
 }
 
 /// What a level adds to the sums: the level and its square in one pair, or in two.
@@ -65,33 +72,36 @@ fn term(level: u32, #[comptime] plane: usize, #[comptime] is_deep: bool) -> U2 {
 }
 
 #[cube]
-fn slide(
-    image: &[u32],
-    columns: &mut [U2],
-    args: &DownArgs,
-    x: u32,
-    first: u32,
-    #[comptime] is_float: bool,
-    #[comptime] is_deep: bool,
-) {
+fn enter(sums: &mut Array<U2>, level: u32, #[comptime] is_deep: bool) {
+    #[unroll]
+    for plane in 0..comptime![1 + usize::from(is_deep)] {
+        sums[plane] = add(sums[plane], term(level, plane, is_deep), is_deep);
+    }
+}
+
+#[cube]
+fn slide(image: &[u32], columns: &mut [U2], args: &DownArgs, x: u32, first: u32, #[comptime] bytes: u32) {
     let band = &args.band;
+    let is_deep = comptime![bytes > 1];
+    let start = args.source.start + (args.source.left as u32 + x) * args.source.stride;
     let planes = comptime![1 + usize::from(is_deep)];
-    let top = band.first_row + first;
+    let top = args.source.top as u32 + band.first_row + first;
     let mut sums = Array::<U2>::new(planes);
     #[unroll]
     for plane in 0..planes {
         sums[plane] = U2::new(0u32);
     }
-    for done in range_stepped(0u32, band.height - 1, LOADS as u32) {
+    let whole = (band.height - 1) / LOADS as u32 * LOADS as u32;
+    for done in range_stepped(0u32, whole, LOADS as u32) {
         #[unroll]
         for row in 0..LOADS as u32 {
-            let entering =
-                select(done + row < band.height - 1, level(image, args, x, top + done + row, is_float), 0u32);
-            #[unroll]
-            for plane in 0..planes {
-                sums[plane] = add(sums[plane], term(entering, plane, is_deep), is_deep);
-            }
+            enter(&mut sums, level(image, args, start, top + done + row, bytes), is_deep);
         }
+    }
+    #[unroll]
+    for row in 0..LOADS as u32 - 1 {
+        let entering = level(image, args, start, top + whole + row, bytes);
+        enter(&mut sums, select(whole + row < band.height - 1, entering, 0u32), is_deep);
     }
     let rows = min(args.run, band.rows - first);
     for done in range_stepped(0u32, rows, LOADS as u32) {
@@ -100,7 +110,7 @@ fn slide(
         for row in 0..LOADS {
             let y = top + done + row as u32;
             levels[row] =
-                words(level(image, args, x, y + band.height - 1, is_float), level(image, args, x, y, is_float));
+                words(level(image, args, start, y + band.height - 1, bytes), level(image, args, start, y, bytes));
         }
         #[unroll]
         for row in 0..LOADS {
@@ -123,10 +133,13 @@ pub fn sum_down(cube: u32, image: &[u32], columns: &mut [U2], args: &DownArgs, #
     let item = cube * THREADS as u32 + UNIT_POS;
     let first = item / args.band.columns * args.run;
     if first < args.band.rows {
-        if is_deep && args.source.bytes == 4 {
-            slide(image, columns, args, item % args.band.columns, first, true, is_deep);
+        let x = item % args.band.columns;
+        if comptime![!is_deep] {
+            slide(image, columns, args, x, first, 1u32);
+        } else if args.source.bytes == 2 {
+            slide(image, columns, args, x, first, 2u32);
         } else {
-            slide(image, columns, args, item % args.band.columns, first, false, is_deep);
+            slide(image, columns, args, x, first, 4u32);
         }
     }
 }
@@ -148,7 +161,7 @@ fn column_sum(columns: &[U2], band: &Band, place: u32, #[comptime] plane: usize,
 /// One more pair for each 16 spreads runs of 8 or 16 over the banks.
 #[cube]
 fn padded(index: usize) -> usize {
-    index + index / 16
+    bounded(index + index / 16)
 }
 
 /// The sums of the windows from `first` on, of which a thread gets every 256th. The rows of the band are taken as one
@@ -162,7 +175,7 @@ fn window_sums(
     #[comptime] plane: usize,
     #[comptime] is_wide: bool,
 ) -> Array<U2> {
-    let thread = UNIT_POS as usize;
+    let thread = UNIT_POS as usize % THREADS;
     // After the changes come the threads' shares of the first sum, their totals, and those of groups of 16.
     let shares = comptime![BOX_WINDOWS * 17 / 16];
     let totals = comptime![shares + THREADS * 17 / 16];
@@ -184,7 +197,7 @@ fn window_sums(
     sync_cube();
     #[unroll]
     for index in 0..OWN {
-        shared[padded(index * THREADS + thread)] = own[index];
+        shared[padded(thread) + comptime![index * THREADS * 17 / 16]] = own[index];
     }
     shared[shares + padded(thread)] = share;
     sync_cube();
@@ -227,7 +240,7 @@ fn window_sums(
     sync_cube();
     #[unroll]
     for index in 0..OWN {
-        own[index] = shared[padded(index * THREADS + thread)];
+        own[index] = shared[padded(thread) + comptime![index * THREADS * 17 / 16]];
     }
     own
 }
@@ -265,14 +278,21 @@ pub fn sum_across(
     let to = &args.delivery;
     let first = cube * BOX_WINDOWS as u32;
     let is_wide = comptime![windows == Windows::Wide];
+    let mut xs = Array::<u32>::new(OWN);
+    let mut ys = Array::<u32>::new(OWN);
     let mut exact = Array::<u32>::new(OWN);
-    if comptime![windows == Windows::Exact] {
-        #[unroll]
-        for index in 0..OWN {
-            let place = first + (index * THREADS) as u32 + UNIT_POS;
-            let packed = (band.first_row + place / band.columns) * to.width + place % band.columns;
-            exact[index] = products[min(packed, to.width * to.height - 1) as usize];
+    let mut x = (first + UNIT_POS) % band.columns;
+    let mut y = (first + UNIT_POS) / band.columns + band.first_row;
+    #[unroll]
+    for index in 0..OWN {
+        xs[index] = x;
+        ys[index] = y;
+        if comptime![windows == Windows::Exact] {
+            exact[index] = products[min(y * to.width + x, to.width * to.height - 1) as usize];
         }
+        x += THREADS as u32 % band.columns;
+        y += THREADS as u32 / band.columns + u32::cast_from(x >= band.columns);
+        x = min(x, x - band.columns);
     }
     let sums = window_sums(columns, &mut shared, band, first, 0usize, is_wide);
     let mut squares = Array::<U2>::new(OWN);
@@ -285,12 +305,11 @@ pub fn sum_across(
     }
     #[unroll]
     for index in 0..OWN {
-        let place = first + (index * THREADS) as u32 + UNIT_POS;
-        let x = place % band.columns;
-        let y = band.first_row + place / band.columns;
+        let x = xs[index];
+        let y = ys[index];
         let sum = sums[index].extract(0usize) as i32;
         let of_squares = sums[index].extract(1usize) as i32;
-        if x < to.width && place < band.rows * band.columns {
+        if x < to.width && y < band.first_row + band.rows {
             if comptime![windows == Windows::Exact] {
                 let (numerator, energy) =
                     exact_terms(exact[index] as i32, sum, of_squares, &args.gauge, to.scoring.form);

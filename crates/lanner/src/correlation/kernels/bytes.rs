@@ -5,7 +5,7 @@
 
 use cubecl::prelude::*;
 use lanner_gpu::Target;
-use lanner_gpu::source::byte_dot;
+use lanner_gpu::source::{bounded, byte_dot};
 
 use super::{U2, U4};
 use crate::array::element::packed_value;
@@ -61,7 +61,7 @@ fn stage(
         }
         #[unroll]
         for row in 0..LOADS {
-            staged[(first as usize + row) * PITCH + word as usize] = values[row];
+            staged[bounded(first as usize * PITCH + word as usize) + row * PITCH] = values[row];
         }
     }
 }
@@ -130,11 +130,13 @@ fn on_any_gpu(
             let mut weights = Array::<u32>::new(4usize);
             #[unroll]
             for shift in 0..4usize {
-                weights[shift] = template[(row * (32 * steps + 16) + 4 * word) as usize + comptime![BYTE_LEAD - shift]];
+                weights[shift] =
+                    template[bounded((row * (32 * steps + 16) + 4 * word) as usize) + comptime![BYTE_LEAD - shift]];
             }
             #[unroll]
             for own in 0..8usize {
-                let pixels = staged[((first_row + row) as usize + own) * PITCH + (column + word) as usize];
+                let pixels =
+                    staged[bounded((first_row + row) as usize * PITCH + (column + word) as usize) + own * PITCH];
                 #[unroll]
                 for shift in 0..4usize {
                     sums[4 * own + shift] = byte_dot(pixels, weights[shift], sums[4 * own + shift], target);
@@ -163,6 +165,16 @@ fn multiply(weights: U4, pixels: U2, sums: U4) -> U4 {
     result
 }
 
+#[cube]
+fn load_weights(template: &[u32], first: usize) -> U4 {
+    let mut weights = U4::empty();
+    #[unroll]
+    for slot in 0..4usize {
+        weights.insert(slot, template[bounded(first) + comptime![[8usize, 0, 24, 16][slot]]]);
+    }
+    weights
+}
+
 /// A warp has 64 x 16 results: four matrices across and two down. Neighbours across share half of their pixels.
 #[cube]
 fn on_tensor_cores(
@@ -186,23 +198,22 @@ fn on_tensor_cores(
     for step in 0..steps {
         let mut weight = (32 * step + 4 * lane + BYTE_LEAD as u32 - 8 - group) as usize;
         let mut first = (first_y + group) as usize * PITCH + (first_x / 4 + 8 * step + lane) as usize;
-        for _ in 0..args.height {
-            let mut weights = U4::empty();
-            #[unroll]
-            for slot in 0..4usize {
-                weights.insert(slot, template[weight + comptime![[8usize, 0, 24, 16][slot]]]);
-            }
+        let mut next = load_weights(template, weight);
+        for row in 1..args.height + 1 {
+            // The next row's weights arrive while this one's are used.
+            let weights = next + U4::new(0u32);
+            weight += select(row < args.height, 32 * steps + 16, 0u32) as usize;
+            next = load_weights(template, weight);
             #[unroll]
             for down in 0..2usize {
                 #[unroll]
                 for across in 0..4usize {
                     let mut pixels = U2::empty();
-                    pixels.insert(0usize, staged[first + comptime![8 * down * PITCH + 4 * across]]);
-                    pixels.insert(1usize, staged[first + comptime![8 * down * PITCH + 4 * across + 4]]);
+                    pixels.insert(0usize, staged[bounded(first) + comptime![8 * down * PITCH + 4 * across]]);
+                    pixels.insert(1usize, staged[bounded(first) + comptime![8 * down * PITCH + 4 * across + 4]]);
                     sums[4 * down + across] = multiply(weights, pixels, sums[4 * down + across]);
                 }
             }
-            weight += (32 * steps + 16) as usize;
             first += PITCH;
         }
     }

@@ -1,6 +1,7 @@
 //! Direct sums of products of floats. A thread has a column of 16 results, so one pixel serves up to four weights.
 
 use cubecl::prelude::*;
+use lanner_gpu::source::bounded;
 
 use super::F4;
 use super::deliver::deliver_products;
@@ -79,7 +80,7 @@ pub fn correlate(
     for column in 0..args.width {
         for quad in 0..quads {
             let four = weights[(column * quads + quad) as usize];
-            let first = (y + 4 * quad) as usize * PITCH + (x + column) as usize;
+            let first = bounded((y + 4 * quad) as usize * PITCH + (x + column) as usize);
             #[unroll]
             for row in 0..OWN + 3 {
                 let value = staged[first + row * PITCH];

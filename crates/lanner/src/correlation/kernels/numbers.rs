@@ -10,7 +10,7 @@ use super::{F2, F4};
 
 /// Shader compilers may rearrange sums as if they were exact, which would lose the errors. This stops them.
 #[cube]
-fn opaque(value: f32, zero: u32, #[comptime] target: Target) -> f32 {
+pub fn opaque(value: f32, zero: u32, #[comptime] target: Target) -> f32 {
     if comptime![target == Target::Wgsl] { f32::reinterpret(u32::reinterpret(value) ^ zero) } else { value }
 }
 
@@ -58,6 +58,22 @@ pub fn precise_product(a: F2, b: F2, zero: u32, #[comptime] target: Target) -> F
         gpu_asm!("mul.rn.f32 {}, {}, {};", out(_) product, in(_) x, in(_) y, options(pure, nomem));
         pair(product, fma(x, y, -product) + lows)
     }
+}
+
+/// The same point with as little as can be in its low floats, whose own rounding errors are then the least.
+#[cube]
+pub fn tidied(a: F4, zero: u32, #[comptime] target: Target) -> F4 {
+    let mut tidy = F4::empty();
+    #[unroll]
+    for index in 0..2usize {
+        let high = opaque(a.extract(index) + a.extract(comptime![index + 2]), zero, target);
+        tidy.insert(index, high);
+        tidy.insert(
+            comptime![index + 2],
+            a.extract(comptime![index + 2]) - opaque(high - a.extract(index), zero, target),
+        );
+    }
+    tidy
 }
 
 /// The real part of a precise point, or the imaginary.

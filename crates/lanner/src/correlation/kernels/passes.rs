@@ -7,11 +7,12 @@ use cubecl::prelude::*;
 use lanner_gpu::Target;
 
 use super::deliver::{deliver_products, deliver_terms};
-use super::numbers::{pair, part, precise_product, precise_sum, swapped, times_conjugate};
+use super::numbers::{opaque, pair, part, point, precise_product, precise_sum, swapped, times_conjugate};
 use super::pixels::{check_peak, magnitude, pixel};
 use super::transform::{Line, transform};
 use super::{F2, F4};
-use crate::correlation::gpu::registry::{Delivery, FoldArgs, LoadArgs, POINTS, StoreArgs, THREADS, Tiles};
+use crate::array::element::packed_value;
+use crate::correlation::gpu::registry::{Delivery, FoldArgs, LoadArgs, POINTS, StoreArgs, THREADS, Tiles, WeightArgs};
 
 const POINT_BITS: u32 = POINTS.ilog2();
 
@@ -95,11 +96,7 @@ fn load(
             let value = pixel(image, source, x, y, is_float);
             peak = max(peak, magnitude(value));
             if is_precise {
-                let mut low = 0.0f32;
-                if args.has_lows != 0 && x < source.width && y < source.height {
-                    low = f32::reinterpret(image[(y * source.pitch + 2 * x + 1) as usize]);
-                }
-                let mut both = precise_sum(pair(value, low), pair(-source.offset, 0.0f32), row.line.zero, target)
+                let mut both = precise_sum(pair(value, 0.0f32), pair(-source.offset, 0.0f32), row.line.zero, target)
                     * F2::new(source.gain);
                 if args.squares != 0 {
                     both = precise_product(both, both, row.line.zero, target);
@@ -126,7 +123,6 @@ pub fn load_rows(
     #[comptime] is_precise: bool,
     #[comptime] target: Target,
 ) {
-    let mut shared = Shared::<[F4]>::new_slice(POINTS);
     let row = own_row(cube, &args.tiles, args.tiles.given_rows);
     let mut own = Array::<F4>::new(8usize);
     if args.source.bytes == 4 {
@@ -134,11 +130,54 @@ pub fn load_rows(
     } else {
         load(image, &mut own, &row, args, false, is_precise, target);
     }
-    transform(&mut own, &mut shared, twiddles, &row.line, is_precise, target);
+    rows_forward(&mut own, twiddles, points, &row, is_precise, target);
+}
+
+#[cube]
+fn rows_forward(
+    own: &mut Array<F4>,
+    twiddles: &[F2],
+    points: &mut [F4],
+    row: &Row,
+    #[comptime] is_precise: bool,
+    #[comptime] target: Target,
+) {
+    let mut shared = Shared::<[F4]>::new_slice(POINTS);
+    transform(own, &mut shared, twiddles, &row.line, is_precise, target);
     #[unroll]
     for index in 0..8usize {
         points[row.first + index * row.eighth as usize] = own[index];
     }
+}
+
+/// The weights are the first tile of a group whose others are zero.
+#[cube]
+pub fn load_weights(
+    cube: u32,
+    weights: &[u32],
+    twiddles: &[F2],
+    points: &mut [F4],
+    args: &WeightArgs,
+    #[comptime] is_precise: bool,
+    #[comptime] target: Target,
+) {
+    let source = &args.source;
+    let row = own_row(cube, &args.tiles, args.tiles.given_rows);
+    let mut own = Array::<F4>::new(8usize);
+    #[unroll]
+    for index in 0..8usize {
+        let x = row.line.place + index as u32 * row.eighth;
+        own[index] = F4::new(0.0f32);
+        if x < source.width && row.y < source.height {
+            let place = source.start + row.y * source.pitch + x * source.stride;
+            let stored = packed_value(weights, place, source.bytes);
+            let value = select(source.bytes == 4, f32::reinterpret(stored), stored as f32);
+            let low = if is_precise { f32::reinterpret(weights[place as usize + 1]) } else { f32::new(0.0f32) };
+            let centred = opaque(value - source.offset, args.tiles.zero, target) - args.offset_low;
+            own[index] = point(centred * source.gain, 0.0f32, low * source.gain, 0.0f32);
+        }
+    }
+    rows_forward(&mut own, twiddles, points, &row, is_precise, target);
 }
 
 /// A thread's column. Neighbouring threads have neighbouring columns, so that they read whole sectors.

@@ -5,7 +5,7 @@
 use cubecl::prelude::*;
 use lanner_gpu::Target;
 
-use super::numbers::{pair, plus, scaled, times_conjugate, turned};
+use super::numbers::{pair, plus, scaled, tidied, times_conjugate, turned};
 use super::{F2, F4};
 
 const HALF_ROOT: f32 = std::f32::consts::FRAC_1_SQRT_2;
@@ -130,6 +130,12 @@ pub fn transform(
             }
         }
         radix_8(points, line.zero, is_precise, target);
+        if is_precise {
+            #[unroll]
+            for index in 0..8usize {
+                points[index] = tidied(points[index], line.zero, target);
+            }
+        }
         if 8 * done < length {
             exchange(points, shared, line, done, 8usize);
         }
