@@ -18,7 +18,7 @@ class Target:
     """Milliseconds on an H100."""
 
     must: float
-    goal: float | None = None
+    goal: float
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class Case:
     cpu_speedup: float | None = None
     """How many times faster than its best peer the CPU must be."""
     wgpu_target: Target | None = None
+    host_peer: Peer | None = None
+    """On a GPU, from NumPy arrays to a NumPy array. Lanner must be 1.5 times as fast."""
     memory_limit: str | None = None
     is_for_gpus_only: bool = False
 

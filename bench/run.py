@@ -41,9 +41,8 @@ def figure(value: float) -> str:
 
 
 def verdict(label: str, ms: float, target: Target) -> str:
-    outcome = "goal met" if ms <= (target.goal or 0) else "met" if ms <= target.must else "**missed**"
-    goal = f" (goal {target.goal:g})" if target.goal else ""
-    return f"{label} {target.must:g}{goal}: {outcome}"
+    outcome = "goal met" if ms <= target.goal else "met" if ms <= target.must else "**missed**"
+    return f"{label} {target.must:g} (goal {target.goal:g}): {outcome}"
 
 
 @cache
@@ -78,6 +77,10 @@ def measure(
         on_cuda = [("Rust", rust, case.rust_target), ("Python", python, case.python_target)]
         targets = on_cuda if info.name.startswith("cuda") else [("Rust", rust, case.wgpu_target)]
         verdicts = [verdict(label, ms, target) for label, ms, target in targets if target]
+        if case.host_peer and info.name.startswith("cuda"):
+            theirs = peer_ms(case.host_peer)
+            outcome = "met" if theirs >= 1.5 * python else "**missed**"
+            verdicts.append(f"Python 1.5x {case.host_peer.name}'s {figure(theirs)}: {outcome}")
     elif not is_gpu and rivals and case.cpu_speedup:
         needs_vnni = case.job.startswith("knn") and info.variants[0] not in ("avx512", "avx-vnni")
         outcome = "met" if ratio >= case.cpu_speedup else "only with VNNI" if needs_vnni else "**missed**"

@@ -89,6 +89,19 @@ def template_peers(image: Pixels, template: Pixels, method: str, mask: Pixels | 
     return installed(peers)
 
 
+def host_peer(image: Pixels, template: Pixels, method: str) -> Peer | None:
+    """Copies in and out of pageable memory, which it uses again."""
+
+    def prepare() -> Callable[[], object]:
+        import torch
+
+        result = torch.empty(len(image) - len(template) + 1, image.shape[1] - template.shape[1] + 1)
+        pixels, weights = torch.from_numpy(image), torch.from_numpy(template)
+        return lambda: result.copy_(torch_scores(pixels.cuda(), weights.cuda(), method))
+
+    return next(iter(installed({"torch": Peer("PyTorch", prepare, is_on_gpu=True)})), None)
+
+
 @cache
 def load(path: Path) -> Pixels:
     return np.asarray(np.load(path))
@@ -110,6 +123,7 @@ def template_case(
         template_peers(image, template, method, mask),
         cpu_speedup=2,
         memory_limit=limit or None,
+        host_peer=host_peer(image, template, method) if targets else None,
         **targets,
     )
 
@@ -128,26 +142,23 @@ def convolve_case(inputs: Path, scene: str, name: str, **targets: Any) -> Case:
         lambda sums: check_scores(sums, image, turned, "ccorr"),
         [*template_peers(image, turned, "ccorr"), with_filter],
         cpu_speedup=2,
+        host_peer=host_peer(image, turned, "ccorr") if targets else None,
         **targets,
     )
 
 
 def template_cases(inputs: Path) -> list[Case]:
-    """The targets from NumPy to NumPy are two thirds of the best peer's time."""
-
-    def case(scene: str, name: str, method: str, rust: tuple[float, float], python: float, limit: str = "") -> Case:
-        return template_case(
-            inputs, scene, name, method, limit=limit, rust_target=Target(*rust), python_target=Target(python)
-        )
+    def case(scene: str, name: str, method: str, rust: tuple[float, float], limit: str = "") -> Case:
+        return template_case(inputs, scene, name, method, limit=limit, rust_target=Target(*rust))
 
     return [
-        case("1920x1080", "16x16", "ccoeff_normed", (0.12, 0.05), 1.12),
-        case("1920x1080", "64x64", "ccoeff_normed", (0.25, 0.12), 1.05),
-        case("1920x1080", "16x16", "sqdiff", (0.075, 0.04), 1.0),
-        case("1920x1080", "64x64", "sqdiff", (0.18, 0.1), 0.96),
-        case("22000x1000", "792x408", "ccoeff_normed", (2, 1), 8, "256MB"),
-        case("1000x22000", "408x792", "ccoeff_normed", (2, 1), 7.6, "256MB"),
-        convolve_case(inputs, "4096x4096_floats", "129x129", rust_target=Target(0.45, 0.3), python_target=Target(9.8)),
+        case("1920x1080", "16x16", "ccoeff_normed", (0.12, 0.05)),
+        case("1920x1080", "64x64", "ccoeff_normed", (0.25, 0.12)),
+        case("1920x1080", "16x16", "sqdiff", (0.075, 0.04)),
+        case("1920x1080", "64x64", "sqdiff", (0.18, 0.1)),
+        case("22000x1000", "792x408", "ccoeff_normed", (2, 1), "256MB"),
+        case("1000x22000", "408x792", "ccoeff_normed", (2, 1), "256MB"),
+        convolve_case(inputs, "4096x4096_floats", "129x129", rust_target=Target(0.45, 0.3)),
         *(template_case(inputs, "1920x1080", name, "ccoeff_normed") for name in ("5x5", "200x150", "800x400")),
         *(template_case(inputs, "1920x1080", name, "ccorr") for name in ("5x5", "32x32", "45x45", "64x64", "800x400")),
         *(

@@ -233,7 +233,7 @@ impl<'a> Job<'a> {
     pub fn finish_while(&mut self, copy: impl FnOnce(&mut Job) -> Result<()>) -> Result<()> {
         let (gpu, (batch, share)) = (self.gpu, self.run_all_but_last_batch()?);
         let mut copies = gpu.job(Reporter::new("copy", None))?;
-        gpu.stats.lock().launches += batch.len() as u64;
+        let (launches, start) = (batch.len(), Instant::now());
         gpu.track_batch(|| {
             self.submit(batch)?;
             self.stream().flush();
@@ -241,7 +241,7 @@ impl<'a> Job<'a> {
             copies.finish()?;
             self.stream().finish(&mut [])
         })?;
-        self.in_flight.clear();
+        self.note_end(launches, start);
         self.reporter.report(share)
     }
 
@@ -302,14 +302,19 @@ impl<'a> Job<'a> {
             self.submit(batch)?;
             self.stream().finish(reads)
         })?;
+        Ok((self.note_end(launches, start), had_device_alone))
+    }
+
+    /// Gives the seconds that a batch has taken.
+    fn note_end(&mut self, launches: usize, start: Instant) -> f64 {
         let seconds = start.elapsed().as_secs_f64();
         self.in_flight.clear();
         if launches > 0 {
-            let mut stats = gpu.stats.lock();
+            let mut stats = self.gpu.stats.lock();
             stats.launches += launches as u64;
             stats.longest_launch_ms = stats.longest_launch_ms.max(seconds * 1e3);
         }
-        Ok((seconds, had_device_alone))
+        seconds
     }
 
     /// The most operations that a cube should have, since a launch can be sliced only between cubes.

@@ -14,9 +14,11 @@ use crate::{Buffer, Result};
 
 /// Copies pass through a ring of pinned slots, so that the CPU fills or drains one while the card works on another.
 const SLOTS: usize = 2 * MAX_COPIERS;
-const SLOT_BYTES: usize = SMALL_READ_BYTES;
+const SLOT_BYTES: usize = 2 * SMALL_READ_BYTES;
+/// Copiers that fill the same huge page of a new result would each clear it first.
+const MAX_SPAN_BYTES: usize = 4 << 20;
 /// Less does not repay waking a thread.
-const BYTES_PER_COPIER: usize = 1500 << 10;
+const BYTES_PER_COPIER: usize = 1100 << 10;
 
 type Driver<T> = std::result::Result<T, DriverError>;
 
@@ -79,8 +81,11 @@ impl CudaStream {
         unsafe { result::event::record(self.slot_free[slot % SLOTS].raw, self.stream.raw) }
     }
 
-    fn copiers_for(&self, buffer: &Buffer) -> usize {
-        (buffer.bytes() / BYTES_PER_COPIER).clamp(1, self.copiers.most())
+    /// The threads for a copy, and the size of its chunks. Each costs three calls of the driver, which takes them one at
+    /// a time, but nothing overlaps the first and the last.
+    fn shares(&self, buffer: &Buffer) -> (usize, usize) {
+        let count = (buffer.bytes() / BYTES_PER_COPIER).clamp(1, self.copiers.most());
+        (count, if buffer.bytes() < 16 * SLOT_BYTES { SLOT_BYTES / 2 } else { SLOT_BYTES })
     }
 
     /// # Safety
@@ -95,20 +100,20 @@ impl CudaStream {
 impl Stream for CudaStream {
     fn upload(&mut self, target: &Buffer, fill: &Fill) -> Result<()> {
         let next = AtomicUsize::new(0);
-        let count = self.copiers_for(target);
+        let (count, chunk_bytes) = self.shares(target);
         // Each copier has its own slots, and takes the next chunk that no other has.
         let copy = |first_slot: usize| {
             self.context.run(|| {
                 for slot in
                     (0..SLOTS).map(|slot| (self.next_slot + slot) % SLOTS).skip(first_slot).step_by(count).cycle()
                 {
-                    let offset = next.fetch_add(SLOT_BYTES, Relaxed);
+                    let offset = next.fetch_add(chunk_bytes, Relaxed);
                     let Some(left) = target.bytes().checked_sub(offset).filter(|&left| left > 0) else { break };
                     // SAFETY: only this copier uses the slot. The chunk fits the buffer, and is left alone until the
                     // event recorded next.
                     unsafe {
                         let staging = &mut *self.wait_for_slot(slot)?;
-                        let chunk = &mut staging[..SLOT_BYTES.min(left)];
+                        let chunk = &mut staging[..chunk_bytes.min(left)];
                         fill(offset, chunk);
                         result::memcpy_htod_async(address(target) + offset as u64, chunk, self.stream.raw)?;
                     }
@@ -118,7 +123,7 @@ impl Stream for CudaStream {
             })
         };
         self.copiers.run(count, copy)?;
-        self.next_slot = (self.next_slot + target.bytes().div_ceil(SLOT_BYTES)) % SLOTS;
+        self.next_slot = (self.next_slot + target.bytes().div_ceil(chunk_bytes)) % SLOTS;
         Ok(())
     }
 
@@ -132,16 +137,18 @@ impl Stream for CudaStream {
     }
 
     fn download(&mut self, source: &Buffer, drain: &Drain) -> Result<()> {
-        let (next, count) = (AtomicUsize::new(0), self.copiers_for(source));
-        // Each copier keeps a chunk on its way to each of its slots.
+        let (next, (count, chunk_bytes)) = (AtomicUsize::new(0), self.shares(source));
+        let span = source.bytes().div_ceil(count).next_multiple_of(chunk_bytes).clamp(chunk_bytes, MAX_SPAN_BYTES);
+        // Each copier takes the next span that no other has, and keeps a chunk on its way to each of its slots.
         let copy = |first_slot: usize| {
             self.context.run(|| {
-                let queue = |slot: usize| {
-                    let offset = next.fetch_add(SLOT_BYTES, Relaxed);
-                    let bytes = source.bytes().saturating_sub(offset).min(SLOT_BYTES);
-                    if bytes == 0 {
+                let starts = std::iter::repeat_with(|| next.fetch_add(span, Relaxed));
+                let mut offsets = starts.flat_map(|start| (start..start + span).step_by(chunk_bytes));
+                let mut queue = |slot: usize| {
+                    let Some(offset) = offsets.next().filter(|&offset| offset < source.bytes()) else {
                         return Ok(None);
-                    }
+                    };
+                    let bytes = chunk_bytes.min(source.bytes() - offset);
                     // SAFETY: the chunk fits the buffer and the slot, which only this copier uses.
                     unsafe { self.queue_download(source, offset, self.slot_memory(slot), bytes)? };
                     self.mark_slot_busy(slot).map(|()| Some((slot, offset, bytes)))

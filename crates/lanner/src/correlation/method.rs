@@ -117,7 +117,7 @@ pub enum Algorithm {
     Direct,
     /// The FFT, in the quickest tiles.
     Fft,
-    /// The FFT, in tiles of this width and height. A GPU rounds each up to a power of two, of at most 2048.
+    /// The FFT, in tiles of this width and height. Each is rounded up to a length that the device can transform; a GPU takes at most 2048.
     Tiles([usize; 2]),
 }
 

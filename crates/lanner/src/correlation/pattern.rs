@@ -3,7 +3,8 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f64x8};
 use parking_lot::Mutex;
 
 use super::score::CENTRED;
@@ -69,15 +70,15 @@ pub fn unit_for(element: ElementType, peak: f32) -> f64 {
     if element == ElementType::F32 { f64::from(peak.max(1e-30)).log2().ceil().exp2() } else { 1.0 }
 }
 
-/// A packed copy, and its peak.
+/// A packed copy, and the peak of floats.
 fn checked(values: ArrayView, name: &str, limit: f32) -> Result<(Array, f32)> {
     let (width, height) = (values.width(), values.height());
     require!(
         width.max(height) <= MAX_SIDE && width * height <= MAX_PIXELS,
         "the {name} is {width}x{height}, over the limit of {MAX_SIDE} on a side or 2^26 pixels"
     );
-    let rows = values.rows()?;
-    let peak = dispatch!(Level::new(), _ => extent(rows)).peak();
+    let (rows, has_floats) = (values.rows()?, values.element_type() == ElementType::F32);
+    let peak = if has_floats { dispatch!(Level::new(), _ => extent(rows)).peak() } else { 1.0 };
     if peak <= limit { Ok((values.to_array()?, peak)) } else { Err(values.beyond(name, limit)) }
 }
 
@@ -111,6 +112,29 @@ fn checked_mask(mask: ArrayView, template: Shape) -> Result<Option<(Array, f32)>
     weights.iter().any(|&weight| weight != 1.0).then(|| Ok((packed()?, peak))).transpose()
 }
 
+/// With `d` a pixel's distance from `origin`, the sums of `M`, `M²`, `M d`, `M² d` and `M² d²`.
+#[inline(always)]
+fn row_sums<S: Simd, const IS_MASKED: bool>(simd: S, pixels: &[f32], weights: &[f32], origin: f64) -> [f64; 5] {
+    let ((pixels, last_pixels), (weights, last_weights)) = (pixels.as_chunks::<8>(), weights.as_chunks::<8>());
+    let (mut last, mut sums) = ([[origin as f32; 8], [0.0; 8]], [f64x8::splat(simd, 0.0); 5]);
+    last[0][..last_pixels.len()].copy_from_slice(last_pixels);
+    last[1][..last_pixels.len()].copy_from_slice(last_weights);
+    for (pixels, weights) in pixels.iter().zip(weights).chain([(&last[0], &last[1])]) {
+        let distance = f64x8::from_fn(simd, |lane| pixels[lane].into()) - origin;
+        let weight = f64x8::from_fn(simd, |lane| weights[lane].into());
+        let weighted = if IS_MASKED { distance * weight } else { distance };
+        sums[2] += weighted;
+        sums[4] = weighted.mul_add(weighted, sums[4]);
+        if IS_MASKED {
+            (sums[0], sums[1], sums[3]) =
+                (sums[0] + weight, weight.mul_add(weight, sums[1]), weighted.mul_add(weight, sums[3]));
+        }
+    }
+    let (count, [weight, squared, once, twice, squares]) =
+        ((8 * pixels.len() + last_pixels.len()) as f64, sums.map(|sum| sum.reduce_sum()));
+    if IS_MASKED { [weight, squared, once, twice, squares] } else { [count, count, once, once, squares] }
+}
+
 impl Pattern {
     pub fn of_kernel(kernel: ArrayView, flips: bool, algorithm: Algorithm) -> Result<Self> {
         require!(kernel.channels() == 1, "the kernel has {} channels, but must have one", kernel.channels());
@@ -133,7 +157,7 @@ impl Pattern {
         let pixels = checked(template, "template", MAX_MAGNITUDE)?;
         let mask = mask.map(|mask| checked_mask(mask, template.shape)).transpose()?.flatten();
         let mut pattern = Self::new(Some(method), algorithm, pixels, mask)?;
-        let measure = |channel| dispatch!(Level::new(), _ => pattern.measure(channel));
+        let measure = |channel| dispatch!(Level::new(), simd => pattern.measure(simd, channel));
         pattern.moments = (0..template.channels()).map(measure).collect();
         Ok(pattern)
     }
@@ -197,6 +221,11 @@ impl Pattern {
         &[Sum::Products, Sum::Squares, Sum::Mean, Sum::Lever][..count]
     }
 
+    pub fn channels_and_sums(&self) -> impl Iterator<Item = (usize, Sum)> + use<> {
+        let sums = self.sums();
+        (0..self.shape().channels).flat_map(move |channel| sums.iter().map(move |&sum| (channel, sum)))
+    }
+
     /// Calls `visit(y, pixels, weights)` for each row of a channel, as they were given.
     #[inline(always)]
     fn for_each_row(&self, channel: usize, mut visit: impl FnMut(usize, &[f32], &[f32])) {
@@ -214,40 +243,26 @@ impl Pattern {
 
     /// Sums distances from the first pixel that counts, so that a flat template has a spread of exactly 0.
     #[inline(always)]
-    fn measure(&self, channel: usize) -> Moments {
-        const LANES: usize = 8;
-        let (mut first, mut lanes) = (None, [[0f64; LANES]; 5]);
+    fn measure<S: Simd>(&self, simd: S, channel: usize) -> Moments {
+        let (mut first, mut sums) = (None, [0f64; 5]);
         self.for_each_row(
             channel,
             #[inline(always)]
             |_, pixels, weights| {
                 first = first.or_else(|| weights.iter().position(|&weight| weight > 0.0).map(|x| f64::from(pixels[x])));
-                let (origin, mut sums) = (first.unwrap_or(0.0), lanes);
-                let mut add = |lane: usize, pixel: f32, weight: f32| {
-                    let weighted = (f64::from(pixel) - origin) * f64::from(weight);
-                    let weight = f64::from(weight);
-                    sums[0][lane] += weight;
-                    sums[1][lane] += weight * weight;
-                    sums[2][lane] += weighted;
-                    sums[3][lane] += weighted * weight;
-                    sums[4][lane] += weighted * weighted;
+                let origin = first.unwrap_or(0.0);
+                let of_row = if self.is_masked() {
+                    row_sums::<S, true>(simd, pixels, weights, origin)
+                } else {
+                    row_sums::<S, false>(simd, pixels, weights, origin)
                 };
-                let ((pixels, last_pixels), (weights, last_weights)) =
-                    (pixels.as_chunks::<LANES>(), weights.as_chunks::<LANES>());
-                for (pixels, weights) in pixels.iter().zip(weights) {
-                    for lane in 0..LANES {
-                        add(lane, pixels[lane], weights[lane]);
-                    }
-                }
-                last_pixels.iter().zip(last_weights).for_each(|(&pixel, &weight)| add(0, pixel, weight));
-                lanes = sums;
+                sums.iter_mut().zip(of_row).for_each(|(sum, term)| *sum += term);
             },
         );
         let Some(origin) = first.map(|first| first / self.unit) else { return Moments::default() };
         let (unit, mask) = (self.unit, self.mask_unit);
         let units = [mask, mask * mask, mask * unit, mask * mask * unit, (mask * unit).powi(2)];
-        let [weight, squared_weight, once, twice, squares] =
-            std::array::from_fn(|sum| lanes[sum].iter().sum::<f64>() / units[sum]);
+        let [weight, squared_weight, once, twice, squares] = std::array::from_fn(|sum| sums[sum] / units[sum]);
         let shift = once / weight;
         Moments {
             weight,

@@ -8,6 +8,7 @@ mod plan;
 mod rows;
 mod sink;
 mod source;
+mod transform;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -34,6 +35,11 @@ struct Crew<'a, 'j>(Option<&'a mut CpuJob<'j>>);
 impl Crew<'_, '_> {
     fn threads(&self) -> usize {
         self.0.as_ref().map_or(1, |job| job.threads())
+    }
+
+    /// Enough for all threads to end together.
+    fn tasks(&self) -> usize {
+        self.0.as_ref().map_or(1, |job| 2 * job.threads())
     }
 
     fn run<T: Send>(

@@ -1,10 +1,9 @@
 //! Chooses between direct sums and the FFT, and the size of the tiles, by estimates in nanoseconds on one thread.
 
 use fearless_simd::dispatch;
-use fearless_simd::prelude::*;
 
 use super::direct::{self, Lanes};
-use super::fft;
+use super::{fft, transform};
 use crate::correlation::Algorithm;
 use crate::correlation::request::Request;
 use crate::device::Instructions;
@@ -31,14 +30,10 @@ pub struct Plan {
     pub step: [usize; 2],
 }
 
-/// Lengths that the FFT takes quickly: a power of two times 1, 3, 5 or 9.
+/// From the least that holds the pattern, to one that holds the whole image or gains nothing more.
 fn lengths(least: usize, whole: usize) -> Vec<usize> {
-    let all = (0..18).flat_map(|power| [1, 3, 5, 9].map(|odd| odd << power));
-    let mut all: Vec<usize> =
-        all.filter(|&length| length >= least && (length % 8 == 0 || length.is_power_of_two())).collect();
-    all.sort_unstable();
-    let enough = all.partition_point(|&length| length < whole.min(8 * least.max(64)));
-    all.truncate(enough + 1);
+    let mut all: Vec<usize> = transform::lengths().filter(|&length| length >= least).collect();
+    all.truncate(1 + all.partition_point(|&length| length < whole.min(8 * least.max(64))));
     all
 }
 
@@ -53,7 +48,7 @@ impl Plan {
         };
         let mut plans = Vec::new();
         match request.algorithm() {
-            Algorithm::Tiles(size) => return with_fft(size),
+            Algorithm::Tiles(size) => return with_fft(size.map(|side| lengths(side, 0)[0])),
             Algorithm::Direct => return Self::direct(request, instructions),
             Algorithm::Auto => plans.push(Self::direct(request, instructions)),
             Algorithm::Fft => {}
@@ -81,32 +76,26 @@ impl Plan {
     fn nanoseconds(&self, request: &Request, instructions: Instructions) -> f64 {
         let (pattern, tiles) = (request.pattern.size(), self.tiles(request));
         let starts = if request.slides() { 0.15 * (tiles * self.size[0] * pattern[1]) as f64 } else { 0.0 };
+        let vector = dispatch!(instructions.level, simd => transform::lanes::<_, f32>(simd));
         let Engine::Direct(lanes) = self.engine else {
-            let pass = |length: usize| {
-                (length as f64).log2().max(6.0) * if length.is_power_of_two() { 0.115 } else { 0.145 }
-                    + 12.0 / length as f64
-            };
+            let points = (self.size[0] * self.size[1]) as f64;
             let bytes = self.batch_bytes(request) + self.weight_bytes(request);
             let moves = if bytes <= NEAR_BYTES {
-                1.6
+                1.4
             } else if bytes <= FAR_BYTES {
-                2.2
+                1.9
             } else {
-                3.5
+                3.0
             };
-            let points = (self.size[0] * self.size[1]) as f64 * if request.is_precise { 2.0 } else { 1.0 };
-            // The pattern's own transform is half of a batch.
-            let batch = points * (2.0 * pass(self.size[0]) + 2.0 * pass(self.size[1]) + moves) + 1000.0;
+            let each = (1.4 * points.log2() / vector as f64 + moves) * if request.is_precise { 2.0 } else { 1.0 };
+            // Each row has a cost of its own, and the pattern's transform is half of a batch.
+            let batch = points * each + 100.0 * self.size[1] as f64 + 1000.0;
             return (tiles.div_ceil(2) as f64 + 0.6) * batch * request.pattern.sums().len() as f64 + starts;
         };
-        fn lanes_of<S: Simd>(_: S) -> usize {
-            S::i32s::LEN
-        }
         let products =
             pattern[0].div_ceil(lanes.pixels()) * (pattern[1] + 2) * if lanes == Lanes::Pairs { 2 } else { 1 };
-        let vectors = tiles * self.step[0].next_multiple_of(64) * self.step[1].next_multiple_of(4)
-            / dispatch!(instructions.level, simd => lanes_of(simd));
-        0.16 * (products * vectors) as f64 + 0.3 * (tiles * self.size[0] * self.size[1]) as f64 + starts
+        let vectors = tiles * self.step[0].next_multiple_of(64) * self.step[1].next_multiple_of(4) / vector;
+        0.22 * (products * vectors) as f64 + 0.3 * (tiles * self.size[0] * self.size[1]) as f64 + starts
     }
 
     fn tiles(&self, request: &Request) -> usize {

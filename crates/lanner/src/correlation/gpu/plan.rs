@@ -48,12 +48,12 @@ pub struct Plan {
     pub blocks: [usize; 2],
 }
 
-/// The block along one axis for which a transform of this length must be done least often.
-fn blocks_for(pattern: usize, results: usize, length: usize) -> usize {
+/// The blocks and tiles along one axis with which a transform of this length is done least often.
+fn blocks_for(pattern: usize, results: usize, length: usize) -> (usize, usize) {
     let fewest = pattern.div_ceil(length);
     let counts = [0, 1, fewest / 2, fewest, fewest + 1].map(|more| (fewest + more).min(pattern));
-    let transforms = |&blocks: &usize| blocks * results.div_ceil(length - pattern.div_ceil(blocks) + 1);
-    counts.into_iter().min_by_key(|blocks| (transforms(blocks), *blocks)).unwrap_or(fewest)
+    let with_tiles = counts.map(|blocks| (blocks, results.div_ceil(length - pattern.div_ceil(blocks) + 1)));
+    with_tiles.into_iter().min_by_key(|&(blocks, tiles)| (blocks * tiles, blocks)).expect("there are counts")
 }
 
 impl Plan {
@@ -66,14 +66,21 @@ impl Plan {
     /// All that the request allows, the quickest first.
     pub fn candidates(request: &Request, target: Target) -> Vec<Self> {
         let (pattern, mut plans) = (request.pattern.size(), Vec::new());
-        let all = || (SHORTEST.ilog2()..=POINTS.ilog2()).map(|bits| 1 << bits).collect::<Vec<usize>>();
+        // Lengths far below the pattern's, or far above, only cost time here.
+        let all = |axis: usize| {
+            let useful = (pattern[axis] / 2).min(POINTS / 8)..=256.max(32 * pattern[axis]);
+            (SHORTEST.ilog2()..=POINTS.ilog2())
+                .map(|bits| 1 << bits)
+                .filter(|length| useful.contains(length))
+                .collect::<Vec<usize>>()
+        };
         let lengths = match request.algorithm() {
             Algorithm::Direct => Default::default(),
             Algorithm::Tiles(size) => {
                 let [width, height] = size.map(|side| side.next_power_of_two().clamp(SHORTEST, POINTS));
                 [vec![width.max(POINTS / height)], vec![height]]
             }
-            Algorithm::Auto | Algorithm::Fft => [all(), all()],
+            Algorithm::Auto | Algorithm::Fft => [all(0), all(1)],
         };
         if matches!(request.algorithm(), Algorithm::Auto | Algorithm::Direct) {
             let (engine, most) =
@@ -87,9 +94,16 @@ impl Plan {
                 .map(|&length| (length, blocks_for(pattern[axis], request.size[axis], length)))
                 .collect::<Vec<_>>()
         });
-        for (&(width, columns), &(height, rows)) in across.iter().flat_map(|x| down.iter().map(move |y| (x, y))) {
-            for &group in groups.iter().filter(|_| width * height >= POINTS) {
-                let fft = Fft { size: [width, height], group, is_precise: request.is_precise };
+        for (&(width, (columns, across)), &(height, (rows, down))) in
+            across.iter().flat_map(|x| down.iter().map(move |y| (x, y)))
+        {
+            if width * height >= POINTS {
+                let group = groups.iter().min_by_key(|group| across.div_ceil(group[0]) * down.div_ceil(group[1]));
+                let fft = Fft {
+                    size: [width, height],
+                    group: *group.expect("there are groups"),
+                    is_precise: request.is_precise,
+                };
                 plans.push(Self::new(Engine::Fft(fft), request, [columns, rows]));
             }
         }

@@ -177,7 +177,7 @@ macro_rules! fft_kernels {
             pub static $spectrum = passes::keep_columns(points, twiddles, spectrum; Tiles; $is_precise, target),
                 threads THREADS as u32, for target in [];
             pub static $columns = passes::filter_columns(spectrum, twiddles, points; Tiles; $is_precise, target),
-                threads THREADS as u32, cubes $cubes, for target in [];
+                threads THREADS as u32, cubes 3, for target in [];
         }
     };
 }
@@ -192,7 +192,7 @@ lanner_gpu::kernels! {
     pub static PRECISE_FOLD = passes::fold(sums, energies, map; FoldArgs; target), threads THREADS as u32, for target in [];
     pub static CORRELATE_FLOATS = direct::correlate(image, weights, energies, map, status; DirectArgs), threads THREADS as u32;
     pub static CORRELATE_BYTES = bytes::correlate(image, template, products; DirectArgs; target),
-        threads BYTE_THREADS as u32, for target in [Sm61, Sm80];
+        threads BYTE_THREADS as u32, cubes 4, for target in [Sm61, Sm80];
     pub static BOX_DOWN = boxes::sum_down(image, columns; DownArgs; false), threads THREADS as u32;
     pub static BOX_DOWN_DEEP = boxes::sum_down(image, columns; DownArgs; true), threads THREADS as u32;
     pub static BOX_EXACT = boxes::sum_across(columns, products, energies, map; AcrossArgs; Windows::Exact), threads THREADS as u32, cubes 4;

@@ -82,9 +82,7 @@ impl Weights {
         if let Engine::Fft(fft) = &plan.engine {
             job.upload(&weights.twiddles, self::twiddles(fft))?;
         }
-        for (channel, &sum) in
-            (0..pattern.shape().channels).flat_map(|channel| pattern.sums().iter().map(move |sum| (channel, sum)))
-        {
+        for (channel, sum) in pattern.channels_and_sums() {
             let targets = plan.corners().zip(weights.of(channel, sum));
             match &plan.engine {
                 Engine::Bytes => {

@@ -16,6 +16,8 @@ const TILE_HEIGHT: usize = BYTE_TILE[1];
 /// Words in a staged row. Eight rows then start on banks that are four apart.
 const PITCH: usize = (TILE_WIDTH - 16 + BYTE_BLOCK[0] + BYTE_LEAD) / 4;
 const ROWS: usize = TILE_HEIGHT + BYTE_BLOCK[1];
+/// Words in a row of the template that one step of the tensor cores reads.
+const STEP_WORDS: usize = 48;
 /// Rows that a thread loads at once.
 const LOADS: usize = 4;
 
@@ -165,16 +167,6 @@ fn multiply(weights: U4, pixels: U2, sums: U4) -> U4 {
     result
 }
 
-#[cube]
-fn load_weights(template: &[u32], first: usize) -> U4 {
-    let mut weights = U4::empty();
-    #[unroll]
-    for slot in 0..4usize {
-        weights.insert(slot, template[bounded(first) + comptime![[8usize, 0, 24, 16][slot]]]);
-    }
-    weights
-}
-
 /// A warp has 64 x 16 results: four matrices across and two down. Neighbours across share half of their pixels.
 #[cube]
 fn on_tensor_cores(
@@ -186,6 +178,7 @@ fn on_tensor_cores(
     steps: u32,
     args: &DirectArgs,
 ) {
+    let mut of_step = Shared::<[u32]>::new_slice(comptime![BYTE_BLOCK[1] * STEP_WORDS]);
     let group = UNIT_POS % 32 / 4;
     let lane = UNIT_POS % 4;
     let first_x = UNIT_POS / 32 % 2 * 64;
@@ -196,25 +189,34 @@ fn on_tensor_cores(
         sums[index] = U4::new(0u32);
     }
     for step in 0..steps {
-        let mut weight = (32 * step + 4 * lane + BYTE_LEAD as u32 - 8 - group) as usize;
-        let mut first = (first_y + group) as usize * PITCH + (first_x / 4 + 8 * step + lane) as usize;
-        let mut next = load_weights(template, weight);
-        for row in 1..args.height + 1 {
-            // The next row's weights arrive while this one's are used.
-            let weights = next + U4::new(0u32);
-            weight += select(row < args.height, 32 * steps + 16, 0u32) as usize;
-            next = load_weights(template, weight);
+        sync_cube();
+        for word in range_stepped(UNIT_POS, args.height * STEP_WORDS as u32, BYTE_THREADS as u32 * LOADS as u32) {
+            #[unroll]
+            for load in 0..LOADS as u32 {
+                let place = min(word + load * BYTE_THREADS as u32, args.height * STEP_WORDS as u32 - 1);
+                of_step[place as usize] = template
+                    [(place / STEP_WORDS as u32 * (32 * steps + 16) + 32 * step + place % STEP_WORDS as u32) as usize];
+            }
+        }
+        sync_cube();
+        for row in 0..args.height {
+            let weight = bounded(row as usize * STEP_WORDS + (4 * lane + BYTE_LEAD as u32 - 8 - group) as usize);
+            let first = bounded((row + first_y + group) as usize * PITCH + (first_x / 4 + 8 * step + lane) as usize);
+            let mut weights = U4::empty();
+            #[unroll]
+            for slot in 0..4usize {
+                weights.insert(slot, of_step[weight + comptime![[8usize, 0, 24, 16][slot]]]);
+            }
             #[unroll]
             for down in 0..2usize {
                 #[unroll]
                 for across in 0..4usize {
                     let mut pixels = U2::empty();
-                    pixels.insert(0usize, staged[bounded(first) + comptime![8 * down * PITCH + 4 * across]]);
-                    pixels.insert(1usize, staged[bounded(first) + comptime![8 * down * PITCH + 4 * across + 4]]);
+                    pixels.insert(0usize, staged[first + comptime![8 * down * PITCH + 4 * across]]);
+                    pixels.insert(1usize, staged[first + comptime![8 * down * PITCH + 4 * across + 4]]);
                     sums[4 * down + across] = multiply(weights, pixels, sums[4 * down + across]);
                 }
             }
-            first += PITCH;
         }
     }
     #[unroll]
