@@ -1,6 +1,6 @@
 use std::ops::Range;
-use std::sync::Arc;
-use std::time::Instant;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use bytemuck::Pod;
 use parking_lot::Mutex;
@@ -192,40 +192,41 @@ impl<'a> Job<'a> {
     /// Runs the recorded launches and copies the start of each buffer into its slice.
     pub fn read(&mut self, reads: &mut [(&Buffer, &mut [u8])]) -> Result<()> {
         assert!(reads.iter().all(|(buffer, target)| self.gpu.owns(buffer) && target.len() <= buffer.bytes()));
-        let (batch, share) = self.run_all_but_last_batch()?;
-        if staged_ranges(reads).last().is_none_or(|last| last.end <= SMALL_READ_BYTES) {
-            self.gpu.stats.lock().downloaded_bytes += reads.iter().map(|(_, target)| target.len() as u64).sum::<u64>();
-            self.run(batch, reads)?;
-        } else {
-            // A large read would count as launch time.
-            self.run(batch, &mut [])?;
-            for (source, target) in reads {
-                self.download_rows(source, target.chunks_mut(SMALL_READ_BYTES))?;
-            }
+        if staged_ranges(reads).last().is_some_and(|last| last.end > SMALL_READ_BYTES) {
+            return reads
+                .iter_mut()
+                .try_for_each(|(source, target)| self.download_rows(source, target.chunks_mut(SMALL_READ_BYTES)));
         }
+        let (batch, share) = self.run_all_but_last_batch()?;
+        self.gpu.stats.lock().downloaded_bytes += reads.iter().map(|(_, target)| target.len() as u64).sum::<u64>();
+        self.run(batch, reads)?;
         self.reporter.report(share)
     }
 
     /// Runs the recorded launches, and copies the start of a buffer into rows. Only the last may be shorter.
     pub fn download_rows<'r>(&mut self, source: &Buffer, rows: impl Iterator<Item = &'r mut [u8]>) -> Result<()> {
         assert!(self.gpu.owns(source));
-        if !self.recorded.is_empty() {
-            self.finish()?;
-        }
         let mut rows: Vec<_> = rows.map(Mutex::new).collect();
         let bytes: usize = rows.iter_mut().map(|row| row.get_mut().len()).sum();
-        let pitch = rows.first_mut().map_or(0, |row| row.get_mut().len());
-        self.gpu.stats.lock().downloaded_bytes += bytes as u64;
-        self.in_flight.push(source.clone());
-        self.stream().download(&source.slice(0..bytes), &|mut offset, mut chunk| {
+        if bytes == 0 {
+            return self.finish();
+        }
+        let (gpu, pitch, (batch, share)) = (self.gpu, rows[0].get_mut().len(), self.run_all_but_last_batch()?);
+        gpu.stats.lock().downloaded_bytes += bytes as u64;
+        // The copiers wake while the last batch runs, which has ended when the first bytes come.
+        let (launches, start, first_bytes) = (batch.len(), Instant::now(), OnceLock::new());
+        let drain = |mut offset: usize, mut chunk: &[u8]| {
+            first_bytes.get_or_init(|| start.elapsed());
             while !chunk.is_empty() {
                 let piece = chunk.split_off(..chunk.len().min(pitch - offset % pitch)).expect("the piece is no longer");
                 rows[offset / pitch].lock()[offset % pitch..][..piece.len()].copy_from_slice(piece);
                 offset += piece.len();
             }
-        })?;
-        self.in_flight.pop();
-        Ok(())
+        };
+        self.in_flight.push(source.clone());
+        gpu.track_batch(|| self.submit(batch).and_then(|()| self.stream().download(&source.slice(0..bytes), &drain)))?;
+        self.note_end(launches, first_bytes.into_inner().unwrap_or_default());
+        self.reporter.report(share)
     }
 
     /// Runs the recorded launches while `copy` uploads and downloads through a second stream, and waits for both.
@@ -241,7 +242,7 @@ impl<'a> Job<'a> {
             copies.finish()?;
             self.stream().finish(&mut [])
         })?;
-        self.note_end(launches, start);
+        self.note_end(launches, start.elapsed());
         self.reporter.report(share)
     }
 
@@ -302,12 +303,12 @@ impl<'a> Job<'a> {
             self.submit(batch)?;
             self.stream().finish(reads)
         })?;
-        Ok((self.note_end(launches, start), had_device_alone))
+        Ok((self.note_end(launches, start.elapsed()), had_device_alone))
     }
 
     /// Gives the seconds that a batch has taken.
-    fn note_end(&mut self, launches: usize, start: Instant) -> f64 {
-        let seconds = start.elapsed().as_secs_f64();
+    fn note_end(&mut self, launches: usize, time: Duration) -> f64 {
+        let seconds = time.as_secs_f64();
         self.in_flight.clear();
         if launches > 0 {
             let mut stats = self.gpu.stats.lock();

@@ -18,7 +18,7 @@ const SLOT_BYTES: usize = 2 * SMALL_READ_BYTES;
 /// Copiers that fill the same huge page of a new result would each clear it first.
 const MAX_SPAN_BYTES: usize = 4 << 20;
 /// Less does not repay waking a thread.
-const BYTES_PER_COPIER: usize = 1100 << 10;
+const BYTES_PER_COPIER: usize = 640 << 10;
 
 type Driver<T> = std::result::Result<T, DriverError>;
 

@@ -1,5 +1,6 @@
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from lanner import _lanner
@@ -12,10 +13,12 @@ Tile: TypeAlias = int | tuple[int, int] | None
 
 
 def as_choice(algorithm: str, tile: Tile) -> tuple[str, tuple[int, int] | None]:
-    sides = (tile, tile) if isinstance(tile, int) else tile
-    if sides is not None and len(sides) != 2:
+    if tile is None:
+        return algorithm, None
+    if np.shape(tile) not in ((), (2,)):
         raise InvalidInputError(f"tile is {tile}, but must be a side, or a width and a height")
-    return algorithm, sides
+    width, height = np.broadcast_to(tile, 2).tolist()
+    return algorithm, (width, height)
 
 
 def correlate(

@@ -2,6 +2,7 @@ use fearless_simd::{Level, dispatch};
 use lanner_gpu::{Buffer, Gpu, Job};
 
 use super::{Array, Element, ElementType, Shape};
+use crate::device::cpu::prefetch;
 use crate::error::require;
 use crate::{Error, Result};
 
@@ -178,6 +179,7 @@ impl<'a> Rows<'a> {
         #[inline(always)]
         fn copy<T: Element, const CHANNELS: usize>(row: &[T], x: usize, channel: usize, values: &mut [f32]) {
             let channel = channel.min(CHANNELS - 1);
+            prefetch(&row[x * CHANNELS..][..values.len() * CHANNELS], 4 * size_of_val(row));
             values
                 .iter_mut()
                 .zip(&row.as_chunks::<CHANNELS>().0[x..])

@@ -157,7 +157,10 @@ impl Pattern {
         let pixels = checked(template, "template", MAX_MAGNITUDE)?;
         let mask = mask.map(|mask| checked_mask(mask, template.shape)).transpose()?.flatten();
         let mut pattern = Self::new(Some(method), algorithm, pixels, mask)?;
-        let measure = |channel| dispatch!(Level::new(), simd => pattern.measure(simd, channel));
+        let measure = |channel| match method {
+            Method::Ccorr => Moments::default(),
+            _ => dispatch!(Level::new(), simd => pattern.measure(simd, channel)),
+        };
         pattern.moments = (0..template.channels()).map(measure).collect();
         Ok(pattern)
     }

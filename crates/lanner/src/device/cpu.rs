@@ -233,3 +233,15 @@ impl CpuJob<'_> {
         failure.into_inner().map_or_else(|| Ok(self.reporter.report(1.0)?), Err)
     }
 }
+
+/// Asks for the values `distance` bytes on from these, wherever that is. Short pieces of rows end before the hardware
+/// has seen a pattern in them.
+#[inline(always)]
+pub fn prefetch<T>(_values: &[T], _distance: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..size_of_val(_values)).step_by(size_of::<Line>()) {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        // SAFETY: a prefetch reads nothing, so any address will do.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(_values.as_ptr().cast::<i8>().wrapping_add(_distance + offset)) };
+    }
+}

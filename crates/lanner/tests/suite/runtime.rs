@@ -24,6 +24,7 @@ const _: () = {
         lanner::Neighbors,
         lanner::Matches,
         lanner::TrainSet,
+        lanner::Template,
         Error,
     )>();
 };

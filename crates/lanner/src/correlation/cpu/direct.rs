@@ -11,6 +11,7 @@ use crate::correlation::pattern::{Pattern, Sum};
 use crate::correlation::request::Attempt;
 use crate::correlation::score::small_integer;
 use crate::device::Instructions;
+use crate::device::cpu::prefetch;
 use crate::device::dot::{Dot, DotWork, QUERY_OFFSET, with_dot};
 
 /// Rows of results that share each load.
@@ -201,6 +202,13 @@ impl Sweep<'_> {
         let lanes = S::i32s::LEN;
         for y in (0..self.size[1]).step_by(ROWS) {
             for x in (0..self.size[0]).step_by(VECTORS * lanes) {
+                // The rows that the next block of rows will add.
+                for row in 0..ROWS {
+                    prefetch(
+                        &self.words[y * self.word_pitch + x..][..VECTORS * lanes],
+                        4 * (self.height + ROWS - 1 + row) * self.word_pitch,
+                    );
+                }
                 let mut sums = [[S::i32s::splat(simd, self.start); VECTORS]; ROWS];
                 for (column, taps) in self.taps.chunks_exact(self.height + 2 * (ROWS - 1)).enumerate() {
                     let (first, last) = (y * self.word_pitch + x + column * self.tap_pixels, self.height + ROWS - 2);

@@ -8,9 +8,8 @@ use crate::correlation::Algorithm;
 use crate::correlation::request::Request;
 use crate::device::Instructions;
 
-/// What a core's own cache holds, and what all cores share.
+/// What a core's own cache holds. Each doubling beyond it slows a tile down.
 const NEAR_BYTES: usize = 1 << 20;
-const FAR_BYTES: usize = 16 << 20;
 /// A longer task would delay a cancellation.
 const MAX_TASK_POINTS: usize = 1 << 19;
 
@@ -80,22 +79,16 @@ impl Plan {
         let Engine::Direct(lanes) = self.engine else {
             let points = (self.size[0] * self.size[1]) as f64;
             let bytes = self.batch_bytes(request) + self.weight_bytes(request);
-            let moves = if bytes <= NEAR_BYTES {
-                1.4
-            } else if bytes <= FAR_BYTES {
-                1.9
-            } else {
-                3.0
-            };
+            let moves = 1.0 + 0.6 * (bytes as f64 / NEAR_BYTES as f64).log2().clamp(0.0, 5.0);
             let each = (1.4 * points.log2() / vector as f64 + moves) * if request.is_precise { 2.0 } else { 1.0 };
             // Each row has a cost of its own, and the pattern's transform is half of a batch.
-            let batch = points * each + 100.0 * self.size[1] as f64 + 1000.0;
+            let batch = points * each + 150.0 * self.size[1] as f64 + 1000.0;
             return (tiles.div_ceil(2) as f64 + 0.6) * batch * request.pattern.sums().len() as f64 + starts;
         };
         let products =
             pattern[0].div_ceil(lanes.pixels()) * (pattern[1] + 2) * if lanes == Lanes::Pairs { 2 } else { 1 };
         let vectors = tiles * self.step[0].next_multiple_of(64) * self.step[1].next_multiple_of(4) / vector;
-        0.22 * (products * vectors) as f64 + 0.3 * (tiles * self.size[0] * self.size[1]) as f64 + starts
+        0.28 * (products * vectors) as f64 + 0.3 * (tiles * self.size[0] * self.size[1]) as f64 + starts
     }
 
     fn tiles(&self, request: &Request) -> usize {

@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use parking_lot::Mutex;
 
 use crate::correlation::request::{Best, NO_BEST, Request, Target, cost_of};
+use crate::device::cpu::prefetch;
 
 pub enum Sink<'a> {
     /// The result, cut into a piece for each row of each tile.
-    Pieces { pieces: Vec<Mutex<&'a mut [f32]>>, tile_width: usize, across: usize, channels: usize },
+    Pieces { pieces: Vec<Mutex<&'a mut [f32]>>, tile_width: usize, width: usize, channels: usize },
     /// `ceiling` is the best cost, which most rows need not lock to see.
     Best { best: Mutex<&'a mut Best>, ceiling: AtomicU32, sign: f32 },
 }
@@ -22,16 +23,17 @@ impl<'a> Sink<'a> {
         let shape = request.shape();
         let rows = target.on_host(shape)?.unwrap_or_default().chunks_mut(shape.width * shape.channels);
         let pieces = rows.flat_map(|row| row.chunks_mut(tile_width * shape.channels)).map(Mutex::new).collect();
-        Ok(Self::Pieces { pieces, tile_width, across: shape.width.div_ceil(tile_width), channels: shape.channels })
+        Ok(Self::Pieces { pieces, tile_width, width: shape.width, channels: shape.channels })
     }
 
     /// Takes a tile's row, which starts at (x, y). `fill` writes it in its place, or else into `scores`.
     #[inline(always)]
     pub fn put(&self, x: usize, y: usize, channel: usize, scores: &mut [f32], fill: impl FnOnce(&mut [f32])) {
         match self {
-            Self::Pieces { pieces, tile_width, across, channels } => {
-                let mut piece = pieces[y * across + x / tile_width].lock();
+            Self::Pieces { pieces, tile_width, width, channels } => {
+                let mut piece = pieces[y * width.div_ceil(*tile_width) + x / tile_width].lock();
                 if *channels == 1 {
+                    prefetch(&piece, 3 * width * size_of::<f32>());
                     return fill(&mut piece);
                 }
                 fill(scores);
