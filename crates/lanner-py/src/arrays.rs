@@ -41,13 +41,32 @@ impl DeviceArray {
 }
 
 /// A C-contiguous NumPy array of two or three dimensions, or an array on a device.
-#[derive(FromPyObject)]
 pub enum Input<'py> {
     U8(PyReadonlyArrayDyn<'py, u8>),
     Resident(PyRef<'py, DeviceArray>),
     U16(PyReadonlyArrayDyn<'py, u16>),
     F32(PyReadonlyArrayDyn<'py, f32>),
 }
+
+/// Extracts the variant of an enum whose Python type an object has. The derived way builds an exception for each variant
+/// that does not fit, which takes longer than a small call.
+macro_rules! extract_by_type {
+    ($name:ident: $($variant:ident if $type:ty),+ ; else $last:ident) => {
+        impl<'py> FromPyObject<'_, 'py> for $name<'py> {
+            type Error = PyErr;
+
+            fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+                $(if object.is_instance_of::<$type>() {
+                    return Ok(Self::$variant(object.extract()?));
+                })+
+                Ok(Self::$last(object.extract()?))
+            }
+        }
+    };
+}
+pub(crate) use extract_by_type;
+
+extract_by_type!(Input: Resident if DeviceArray, U8 if PyArrayDyn<u8>, U16 if PyArrayDyn<u16>; else F32);
 
 impl Input<'_> {
     pub fn dimensions(&self) -> usize {

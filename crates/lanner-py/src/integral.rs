@@ -1,17 +1,18 @@
 use lanner::{IntegralOptions, integral_into};
-use numpy::PyReadwriteArrayDyn;
+use numpy::{PyArrayDyn, PyReadwriteArrayDyn};
 use pyo3::prelude::*;
 
-use crate::arrays::Input;
+use crate::arrays::{Input, extract_by_type};
 use crate::calls::{call, exception};
 use crate::device::Device;
 
-#[derive(FromPyObject)]
 pub enum Sums<'py> {
     I64(PyReadwriteArrayDyn<'py, i64>),
     U32(PyReadwriteArrayDyn<'py, u32>),
     F64(PyReadwriteArrayDyn<'py, f64>),
 }
+
+extract_by_type!(Sums: I64 if PyArrayDyn<i64>, U32 if PyArrayDyn<u32>; else F64);
 
 /// NumPy allocates the result, since it need not clear the memory first.
 #[pyfunction]

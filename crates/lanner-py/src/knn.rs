@@ -2,18 +2,19 @@ use lanner::{Descriptors, ElementType, KnnOptions, Metric, RadiusOptions};
 use numpy::{IntoPyArray, PyArray1, ToPyArray};
 use pyo3::prelude::*;
 
-use crate::arrays::{Flat, Input};
+use crate::arrays::{Flat, Input, extract_by_type};
 use crate::calls::{call, exception, unsigned};
 use crate::device::Device;
 use crate::features::Features;
 
 /// One side of a search.
-#[derive(FromPyObject)]
 pub enum Side<'py> {
     Rows(Input<'py>),
     Features(PyRef<'py, Features>),
     Train(PyRef<'py, TrainSet>),
 }
+
+extract_by_type!(Side: Features if Features, Train if TrainSet; else Rows);
 
 impl Side<'_> {
     pub fn descriptors(&self) -> PyResult<Descriptors<'_>> {

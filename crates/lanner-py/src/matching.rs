@@ -2,7 +2,7 @@ use lanner::{Homography, HomographyOptions, ImageMatchOptions, ImageMatches, Mat
 use numpy::{IntoPyArray, PyArray1, PyArrayDyn, PyReadonlyArray2, ToPyArray};
 use pyo3::prelude::*;
 
-use crate::arrays::{Flat, Input, lend};
+use crate::arrays::{Flat, Input, extract_by_type, lend};
 use crate::calls::{call, exception, unsigned};
 use crate::device::Device;
 use crate::features::{Features, SiftSettings};
@@ -60,11 +60,12 @@ pub fn match_features(
     call(device, progress, |device| lanner::match_features(device, a, b, &options)).map(Matches)
 }
 
-#[derive(FromPyObject)]
 pub enum Pairs<'py> {
-    Points(PyReadonlyArray2<'py, f64>, PyReadonlyArray2<'py, f64>),
+    Points((PyReadonlyArray2<'py, f64>, PyReadonlyArray2<'py, f64>)),
     Matches(PyRef<'py, Matches>),
 }
+
+extract_by_type!(Pairs: Matches if Matches; else Points);
 
 /// The threshold, the confidence, the most iterations and the seed.
 type HomographySettings = (f64, f64, i128, i128);
@@ -113,7 +114,7 @@ pub fn find_homography<'py>(
     let options = homography_options(settings)?;
     let pairs = match &pairs {
         Pairs::Matches(matches) => PointPairs::Matches(&matches.0),
-        Pairs::Points(src, dst) => PointPairs::Points(src.as_slice()?.as_chunks().0, dst.as_slice()?.as_chunks().0),
+        Pairs::Points((src, dst)) => PointPairs::Points(src.as_slice()?.as_chunks().0, dst.as_slice()?.as_chunks().0),
     };
     Ok(as_arrays(device.py(), call(device, progress, |device| lanner::find_homography(device, pairs, &options))?))
 }

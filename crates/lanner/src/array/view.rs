@@ -174,6 +174,12 @@ impl<'a> Rows<'a> {
         bytemuck::cast_slice(&self.bytes[y * self.stride..][..self.shape.row_bytes()])
     }
 
+    /// Row `y`, if there is one, and whatever follows it.
+    #[inline(always)]
+    pub fn bytes_from(&self, y: usize) -> &'a [u8] {
+        self.bytes.get(y * self.stride..).unwrap_or_default()
+    }
+
     /// One channel of the pixels from (x, y) on.
     pub fn read_channel(&self, level: Level, x: usize, y: usize, channel: usize, values: &mut [f32]) {
         #[inline(always)]

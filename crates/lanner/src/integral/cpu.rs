@@ -1,5 +1,5 @@
 //! Integral images on the CPU. Bands of rows run in parallel, once the sums of their columns have given each its
-//! first row. The bands depend only on the image's size, so floats round alike for any number of threads.
+//! first row. The bands of floats depend only on the image's size, so they round alike for any number of threads.
 
 use std::num::Wrapping;
 use std::ops::Range;
@@ -8,7 +8,7 @@ use fearless_simd::dispatch;
 use lanner_gpu::Result;
 use parking_lot::Mutex;
 
-use super::rows::{Total, add_prefix};
+use super::rows::{Total, add_narrow_rows, add_prefix, is_narrow};
 use super::{IntegralKind, Outcome, Request, SumType};
 use crate::array::Rows;
 use crate::device::cpu::CpuJob;
@@ -16,6 +16,7 @@ use crate::{Element, ElementType};
 
 /// A band has about this many values, and enough rows that its first costs little.
 const BAND_VALUES: usize = 1 << 18;
+const MAX_BAND_VALUES: usize = 1 << 22;
 const MIN_BAND_ROWS: usize = 32;
 
 pub fn run(job: &mut CpuJob, request: &Request, bytes: &mut [u8]) -> Result<Outcome> {
@@ -55,7 +56,9 @@ fn band_rows(row_values: usize) -> usize {
 fn upright<P: Element, T: Total, const SQUARES: bool>(job: &mut CpuJob, image: Rows, sums: &mut [T]) -> Result<()> {
     let (level, channels, pitch) =
         (job.instructions().level, image.shape.channels, sums.len() / (image.shape.height + 1));
-    let rows = band_rows(pitch);
+    // Threads that share a huge page of a new result would each clear it. Integers may be cut in any way.
+    let share = if P::TYPE == ElementType::F32 { 0 } else { (sums.len() / (2 * job.threads())).min(MAX_BAND_VALUES) };
+    let rows = band_rows(pitch).max(share / pitch);
     let bands: Vec<_> = sums.chunks_mut(rows * pitch).map(Mutex::new).collect();
     // Integers have no rounding to keep alike, so one thread can go on from the band before.
     let in_turn = P::TYPE != ElementType::F32 && (job.threads() == 1 || bands.len() <= 2);
@@ -90,6 +93,9 @@ fn upright<P: Element, T: Total, const SQUARES: bool>(job: &mut CpuJob, image: R
                 (first, rest, band * rows)
             }
         };
+        if channels == 1 && is_narrow::<P>(image.shape.width) {
+            return dispatch!(level, simd => add_narrow_rows::<_, P, T, SQUARES>(simd, image, first_y, above, rest));
+        }
         dispatch!(level, simd => {
             for (y, own) in (first_y..).zip(rest.chunks_exact_mut(pitch)) {
                 add_prefix::<_, P, T, SQUARES>(simd, image.row(y), above, own, channels);

@@ -7,12 +7,15 @@ use bytemuck::Pod;
 use fearless_simd::prelude::*;
 use fearless_simd::{u8x16, u16x16, u32x16, u64x8};
 
+use crate::array::Rows;
 use crate::{Element, ElementType};
 
 /// This many squares of bytes, or 16-bit values, sum within 32 bits.
 const NARROW_RUN: usize = 1 << 16;
 /// In shorter rows, a vector would wait for the stores of the row above.
 const MIN_VECTOR_ROW: usize = 64;
+/// Rows up to this long spend much of their time on their ends.
+const NARROW_ROW: usize = 1024;
 
 /// A sum as the CPU keeps it.
 pub trait Total: Pod + Send + Sync + Add<Output = Self> + Sub<Output = Self> {
@@ -131,6 +134,51 @@ fn in_vectors<S: Simd, P: Element, T: Total, const SQUARES: bool, const CHANNELS
             .for_each(|channel| prefix[channel] = sums[done - CHANNELS + channel] - above[done - CHANNELS + channel]);
     }
     by_pixel::<P, T, SQUARES, CHANNELS>(&row[done..], &above[done..], &mut sums[done..], prefix);
+}
+
+/// Whether [`add_narrow_rows`] suits rows of one channel.
+pub fn is_narrow<P: Element>(width: usize) -> bool {
+    P::TYPE == ElementType::U8 && (4..=NARROW_ROW).contains(&width)
+}
+
+/// As [`add_prefix`] for each of some rows. The row above is kept apart, in whole vectors that are read back just as they
+/// were written. What a last vector writes past its row, the next row overwrites.
+#[inline(always)]
+pub fn add_narrow_rows<S: Simd, P: Element, T: Total, const SQUARES: bool>(
+    simd: S,
+    image: Rows,
+    first_y: usize,
+    above: &[T],
+    sums: &mut [T],
+) {
+    let (pitch, mut kept) = (above.len(), [[T::zeroed(); 16]; NARROW_ROW / 16]);
+    kept.as_flattened_mut()[..pitch - 1].copy_from_slice(&above[1..]);
+    let (vectors, last_lane) = ((pitch - 1).div_ceil(16), u32x16::splat(simd, 0x3f3e_3d3c).to_bytes());
+    let (mut y, mut start) = (first_y, 0);
+    while let (Some(pixels), Some(row)) =
+        (image.bytes_from(y).get(..16 * vectors), sums.get_mut(start..=start + 16 * vectors))
+    {
+        let mut carried = u32x16::splat(simd, 0);
+        row[0] = T::zeroed();
+        for ((pixels, kept), sums) in pixels.chunks_exact(16).zip(&mut kept).zip(row[1..].as_chunks_mut::<16>().0) {
+            let terms = load::<S, u8>(simd, pixels);
+            let (prefix, before) = (scan::<S, 1>(if SQUARES { terms * terms } else { terms }) + carried, *kept);
+            store(simd, prefix, &before, kept);
+            (*sums, carried) = (*kept, prefix.swizzle_dyn(last_lane));
+        }
+        (y, start) = (y + 1, start + pitch);
+    }
+    for start in (start..sums.len()).step_by(pitch) {
+        let (earlier, row) = sums.split_at_mut(start);
+        add_prefix::<S, P, T, SQUARES>(
+            simd,
+            image.row(y),
+            earlier.rchunks(pitch).next().unwrap_or(above),
+            &mut row[..pitch],
+            1,
+        );
+        y += 1;
+    }
 }
 
 #[inline(always)]
