@@ -1,6 +1,5 @@
 """The benchmark's searches. Each result is checked on a sample of queries against a direct search in float64."""
 
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -43,13 +42,20 @@ def knn_case(title: str, inputs: Path, name: str, k: int = 2, metric: str = "l2"
     mask_paths = [str(inputs / f"{mask}.npy")] if mask else []
     allowed, sample = np.load(mask_paths[0]) if mask else None, sample_of(query)
 
-    @cache
-    def expected() -> NDArray[np.intp]:
-        distances = direct_distances(query[sample], train, metric)
-        return first_k(distances if allowed is None else np.where(allowed[sample], distances, np.inf), k)
+    def distances() -> NDArray[np.float64]:
+        direct = direct_distances(query[sample], train, metric)
+        return direct if allowed is None else np.where(allowed[sample], direct, np.inf)
 
     def check(result: tuple[NDArray[np.int32], NDArray[np.float32]]) -> int:
-        require(np.array_equal(result[0][sample], expected()), f"{title}: the neighbours are not a direct search's")
+        direct = distances()
+        found, expected = result[0][sample], first_k(direct, k)
+        are_right = found == expected
+        if query.dtype.kind == "f":
+            # Rows may swap if float32 cannot tell their distances apart.
+            own, exact = (np.take_along_axis(direct, rows, 1) for rows in (found, expected))
+            are_right |= np.isclose(own, exact, rtol=2e-7, atol=0)
+        are_distinct = np.diff(np.sort(found)).all()
+        require(are_right.all() and are_distinct, f"{title}: the neighbours are not a direct search's")
         return int((result[0] + 1).sum(dtype=np.int64))
 
     # The command is timed where there is a target.

@@ -113,8 +113,7 @@ def template_case(
     paths = [inputs / f"{scene}.npy", inputs / f"{scene}_template_{name}.npy", inputs / f"disc_{name}.npy"][
         : 2 + is_masked
     ]
-    image, template, mask = [*map(load, paths), None][:3]
-    assert image is not None and template is not None
+    image, template, mask = load(paths[0]), load(paths[1]), load(paths[2]) if is_masked else None
     return Case(
         f"{method} {scene.replace('_', ' ')}, {name}{', masked' * is_masked}{limit and f', under {limit}'}",
         ":".join(["template", method, "auto", *map(str, paths)]) + (limit and f"@{limit}"),

@@ -25,7 +25,7 @@ pub mod source;
 pub use backend::Handle;
 pub use error::{Error, Result};
 pub use gpu::{Adapter, Api, Gpu, Stats};
-pub use host::{fill_with_pages_mapped, zeroed_vec};
+pub use host::zeroed_vec;
 pub use job::Job;
 pub use kernel::{Compiled, Kernel, Table, Target, Variant};
 pub use pace::Work;

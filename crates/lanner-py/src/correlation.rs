@@ -5,6 +5,7 @@ use pyo3::prelude::*;
 use crate::arrays::{DeviceArray, Input};
 use crate::calls::{InvalidInputError, call, exception, unsigned};
 use crate::device::Device;
+use crate::results::empty;
 
 /// The algorithm's name, and the tile's width and height.
 type Choice = (String, Option<[i128; 2]>);
@@ -19,7 +20,7 @@ fn algorithm_of((name, tile): Choice) -> PyResult<Algorithm> {
     }
 }
 
-/// The result stays on the device if the image is on one. Otherwise NumPy allocates it, as it need not clear it first.
+/// The result stays on the device if the image is on one.
 fn map_of<'py>(
     device: &Bound<'py, Device>,
     progress: Option<Py<PyAny>>,
@@ -33,7 +34,7 @@ fn map_of<'py>(
         let array = DeviceArray { array: call(device, progress, keep)?, device: device.clone().unbind() };
         return Ok(Bound::new(py, array)?.into_any());
     }
-    let array = py.import("numpy")?.call_method1("empty", (shape, "float32"))?;
+    let array = empty(device, shape.to_vec(), numpy::dtype::<f32>(py).as_any())?;
     let mut values = array.cast::<PyArrayDyn<f32>>()?.readwrite();
     let values = values.as_slice_mut()?;
     call(device, progress, |device| fill(device, values)).map(|()| array)

@@ -3,6 +3,7 @@ use pyo3::prelude::*;
 
 use crate::arrays::{DeviceArray, Input};
 use crate::calls::{call, exception, unsigned};
+use crate::results::Spare;
 
 #[derive(FromPyObject)]
 enum Size {
@@ -15,7 +16,7 @@ enum Size {
 /// `name` is `auto`, `cpu`, `cuda[:N]` or `wgpu[:N]`. `memory_limit` is bytes or text such as `"256MB"`: on a GPU it
 /// covers all that the library allocates there, on the CPU its scratch.
 #[pyclass(frozen, module = "lanner")]
-pub struct Device(pub lanner::Device);
+pub struct Device(pub lanner::Device, pub Spare);
 
 #[pymethods]
 impl Device {
@@ -28,7 +29,9 @@ impl Device {
         });
         let threads = threads.map(|threads| unsigned("threads", threads));
         let options = DeviceOptions { memory_limit: memory_limit.transpose()?, threads: threads.transpose()? };
-        py.detach(|| lanner::Device::with_options(name, &options)).map(Self).map_err(exception)
+        py.detach(|| lanner::Device::with_options(name, &options))
+            .map(|device| Self(device, Spare::default()))
+            .map_err(exception)
     }
 
     /// The full name, such as `cuda:0`.

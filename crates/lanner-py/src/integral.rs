@@ -14,7 +14,6 @@ pub enum Sums<'py> {
 
 extract_by_type!(Sums: I64 if PyArrayDyn<i64>, U32 if PyArrayDyn<u32>; else F64);
 
-/// NumPy allocates the result, since it need not clear the memory first.
 #[pyfunction]
 pub fn integral(
     device: &Bound<Device>,

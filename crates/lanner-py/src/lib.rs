@@ -8,6 +8,7 @@ mod features;
 mod integral;
 mod knn;
 mod matching;
+mod results;
 
 use pyo3::prelude::*;
 
@@ -32,6 +33,7 @@ mod _lanner {
         integral::integral,
         knn::{TrainSet, holds_floats, knn, radius_search},
         matching::{Matches, find_homography, match_features, match_images},
+        results::empty,
         run_command,
     };
 }

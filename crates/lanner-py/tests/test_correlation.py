@@ -67,3 +67,17 @@ def test_a_template_finds_its_place_and_leaves_scores_on_the_device(colour, devi
 def test_bad_input_is_named(call, message):
     with pytest.raises(lanner.InvalidInputError, match=message):
         call()
+
+
+def test_a_large_result_is_reused_only_once_it_is_freed():
+    device, image = lanner.Device("cpu"), np.ones((3000, 3000), np.uint8)
+    first = lanner.correlate(image, [[1]], device=device)
+    address, row = first.ctypes.data, first[7]
+    del first
+    second = lanner.correlate(image, [[2]], device=device)
+    assert (row == 1).all()
+    del row
+    third = lanner.correlate(image, [[3]], device=device)
+    third += 1
+    assert third.ctypes.data == address
+    assert (second.min(), second.max(), third.min(), third.max()) == (2, 2, 4, 4)

@@ -28,6 +28,6 @@ def integral(
     chosen = resolve(device, device_of(pixels))
     height, width, *channels = pixels.shape
     dtype = np.uint32 if wrap else np.float64 if _lanner.holds_floats(pixels) else np.int64
-    sums = np.empty((height + 1, width + 1, *channels), dtype)
+    sums = _lanner.empty(chosen, (height + 1, width + 1, *channels), dtype)
     _lanner.integral(chosen, progress, pixels, kind, bool(wrap), sums)
     return sums

@@ -3,7 +3,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, final
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 from typing_extensions import Self
 
 from lanner._features import SiftSettings
@@ -28,6 +28,7 @@ __all__ = [
     "TrainSet",
     "correlate",
     "devices",
+    "empty",
     "find_homography",
     "holds_floats",
     "imread",
@@ -119,6 +120,7 @@ def correlate(
     device: Device, progress: _Progress, image: _Input, kernel: _Input, mode: str, choice: _Choice, flips: bool
 ) -> _Map: ...
 def devices() -> list[DeviceInfo]: ...
+def empty(device: Device, shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]: ...
 def imread(path: str | os.PathLike[str], color: bool) -> _Image: ...
 def sift(
     device: Device,

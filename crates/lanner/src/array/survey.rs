@@ -1,5 +1,7 @@
 //! One pass over values for the least and the greatest, which also shows whether all are finite.
 
+use std::cmp::{max_by, min_by};
+
 #[cfg(feature = "kernel-source")]
 use cubecl::prelude::*;
 use lanner_gpu::{Buffer, Job, Result, Work};
@@ -24,6 +26,13 @@ impl Extent {
     /// The greatest magnitude, or NaN if there is one. Magnitudes order like their bits.
     pub fn peak(&self) -> f32 {
         f32::from_bits(self.least.abs().to_bits().max(self.greatest.abs().to_bits()))
+    }
+
+    pub fn join(self, other: Self) -> Self {
+        Self {
+            least: min_by(self.least, other.least, f32::total_cmp),
+            greatest: max_by(self.greatest, other.greatest, f32::total_cmp),
+        }
     }
 
     fn from_ranks(ranks: [i32; 2]) -> Self {

@@ -13,6 +13,7 @@ mod method;
 mod pattern;
 mod request;
 mod score;
+mod survey;
 mod template;
 
 pub use self::method::{Algorithm, Method, Mode};

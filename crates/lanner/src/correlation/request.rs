@@ -1,13 +1,11 @@
 //! A checked call, and its way through a back end.
 
-use fearless_simd::dispatch;
-
 use super::levels::Levels;
 use super::pattern::{MAX_MAGNITUDE, Pattern};
 use super::score::DIFFERENCE;
+use super::survey::survey_image;
 use super::{Algorithm, Location, Mode, cpu, gpu};
 use crate::array::Shape;
-use crate::array::survey::{Extent, SURVEY_BYTES, extent, survey};
 use crate::device::Job;
 use crate::device::cpu::check_host_fits;
 use crate::error::require;
@@ -162,20 +160,26 @@ impl<'a> Request<'a> {
         Ok(Location { x: best.2, y: best.1, score: f32::from_bits(float_bits(best.0)) * self.sign() + 0.0 })
     }
 
-    fn run(mut self, device: &Device, mut target: Target) -> Result<()> {
+    fn run(self, device: &Device, mut target: Target) -> Result<()> {
         let mut job = device.job(if self.pattern.method.is_some() { "template" } else { "correlate" })?;
         let element = self.image.element_type();
-        if Levels::need_survey(self.pattern, element) {
-            let extent = self.survey(device, &mut job)?;
-            if extent.peak().is_nan() || extent.peak() > MAX_MAGNITUDE {
-                return Err(self.image.beyond("image", MAX_MAGNITUDE));
-            }
-            self.levels = Levels::new(self.pattern, element, Some(extent));
+        if !Levels::need_survey(self.pattern, element) {
+            return self.attempt(&mut job, &mut target);
         }
+        let (extent, uploaded) = survey_image(&mut job, self.image)?;
+        if extent.peak().is_nan() || extent.peak() > MAX_MAGNITUDE {
+            return Err(self.image.beyond("image", MAX_MAGNITUDE));
+        }
+        let (image, levels) =
+            (uploaded.as_ref().map_or(self.image, Array::view), Levels::new(self.pattern, element, Some(extent)));
+        Request { image, levels, ..self }.attempt(&mut job, &mut target)
+    }
+
+    fn attempt(mut self, job: &mut Job, target: &mut Target) -> Result<()> {
         loop {
-            let attempt = match &mut job {
-                Job::Cpu(job) => cpu::run(job, &self, &mut target),
-                Job::Gpu(job) => gpu::run(job, &self, &mut target),
+            let attempt = match job {
+                Job::Cpu(job) => cpu::run(job, &self, target),
+                Job::Gpu(job) => gpu::run(job, &self, target),
             };
             match attempt {
                 Ok(()) => return Ok(job.report(1.0)?),
@@ -184,19 +188,6 @@ impl<'a> Request<'a> {
                 Err(Stop::Runtime(error)) => return Err(error.into()),
             }
         }
-    }
-
-    fn survey(&self, device: &Device, job: &mut Job) -> Result<Extent> {
-        if let Job::Gpu(job) = job
-            && let Some(pixels) = self.image.on(job.gpu())
-        {
-            job.reserve(&[SURVEY_BYTES])?;
-            job.begin_step(0.0..0.0);
-            let (status, element) = (job.allocate(SURVEY_BYTES)?, self.image.element_type());
-            return Ok(survey(job, pixels, self.image.shape.bytes() / element.bytes(), element, &status)?.0);
-        }
-        let rows = self.image.rows()?;
-        Ok(dispatch!(device.simd_level(), _ => extent(rows)))
     }
 }
 

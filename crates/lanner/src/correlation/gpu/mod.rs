@@ -11,7 +11,7 @@ mod weights;
 use std::sync::Arc;
 
 use bytemuck::Zeroable;
-use lanner_gpu::{Buffer, Job, Result, Work, fill_with_pages_mapped};
+use lanner_gpu::{Buffer, Job, Result, Work};
 
 use self::layout::{Area, Buffers, Layout, Map};
 use self::part::Part;
@@ -77,7 +77,7 @@ fn attempt(job: &mut Job, request: &Request, target: &mut Target) -> Attempt<()>
         }
         _ => {
             let values = target.on_host(request.shape())?.unwrap_or_default();
-            fill_with_pages_mapped(values, |values| stream.run(job, |job, index| stream.download(job, index, values)))?;
+            stream.run(job, |job, index| stream.download(job, index, values))?;
         }
     }
     request.pattern.remember(weights);
