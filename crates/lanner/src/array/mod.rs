@@ -130,9 +130,12 @@ impl Array {
         Self { shape, words: vec![0; shape.bytes().div_ceil(4)].into() }
     }
 
-    /// For a result that may be too large for the host.
-    pub(crate) fn try_zeros(shape: Shape) -> lanner_gpu::Result<Self> {
-        Ok(Self { shape, words: lanner_gpu::zeroed_vec(shape.bytes().div_ceil(4))?.into() })
+    /// For a result that may be too large for the host. `allocate` gives so many zeroed words.
+    pub(crate) fn try_zeros(
+        shape: Shape,
+        allocate: impl FnOnce(usize) -> lanner_gpu::Result<Vec<u32>>,
+    ) -> lanner_gpu::Result<Self> {
+        Ok(Self { shape, words: allocate(shape.bytes().div_ceil(4))?.into() })
     }
 
     /// The values of an array that was made on the host and is still being filled.

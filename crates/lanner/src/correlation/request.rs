@@ -46,12 +46,16 @@ pub enum Target<'a> {
 
 impl Target<'_> {
     /// The whole result on the host, unless only the best is wanted.
-    pub fn on_host(&mut self, shape: Shape) -> lanner_gpu::Result<Option<&mut [f32]>> {
+    pub fn on_host(
+        &mut self,
+        shape: Shape,
+        allocate: impl FnOnce(usize) -> lanner_gpu::Result<Vec<u32>>,
+    ) -> lanner_gpu::Result<Option<&mut [f32]>> {
         Ok(match self {
             Self::Host(values) => Some(values),
             Self::Anywhere(array) => {
                 check_host_fits(shape.bytes())?;
-                Some(array.insert(Array::try_zeros(shape)?).values_mut())
+                Some(array.insert(Array::try_zeros(shape, allocate)?).values_mut())
             }
             Self::Best(_) => None,
         })

@@ -1,5 +1,6 @@
 //! The CPU's runtime: worker threads, scratch memory under a limit, progress and cancellation.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
@@ -158,6 +159,25 @@ impl CpuJob<'_> {
             sizes.iter().map(|&bytes| reservation.allocate(bytes).map(Scratch)).collect::<Result<Vec<_>>>()?;
         let for_workers = blocks.split_off(shared.len());
         Ok((blocks, for_workers))
+    }
+
+    /// Zeros for a result. An allocator clears blocks of middling size on one thread, which can take longer than the call.
+    pub fn zeroed_vec<T: Pod + Send>(&mut self, count: usize) -> Result<Vec<T>> {
+        const TASK_BYTES: usize = 256 << 10;
+        if !(1 << 20..32 << 20).contains(&count.saturating_mul(size_of::<T>())) || self.threads() < 4 {
+            return lanner_gpu::zeroed_vec(count);
+        }
+        let mut values = Vec::with_capacity(count);
+        let pieces: Vec<_> =
+            values.spare_capacity_mut()[..count].chunks_mut(TASK_BYTES / size_of::<T>()).map(Mutex::new).collect();
+        self.begin_step(0.0..0.0);
+        self.for_each(pieces.len(), &mut vec![(); self.threads()], |piece, ()| {
+            pieces[piece].lock().fill(MaybeUninit::zeroed())
+        })?;
+        self.begin_step(0.0..1.0);
+        // SAFETY: every task has run, so all values are zeros, which any `Pod` may be.
+        unsafe { values.set_len(count) };
+        Ok(values)
     }
 
     /// Runs `task(index, worker)` for each index below `tasks`. No two tasks have the same worker at once.

@@ -175,7 +175,12 @@ impl<'a> Request<'a> {
                 target.on_host(self)?.fill(0);
                 Outcome::OnHost
             }
-            Job::Cpu(job) => cpu::run(job, self, target.on_host(self)?)?,
+            Job::Cpu(job) => {
+                if let Target::Anywhere(words) = &mut target {
+                    **words = job.zeroed_vec(self.words(self.image.height()))?;
+                }
+                cpu::run(job, self, target.on_host(self)?)?
+            }
             Job::Gpu(job) => {
                 let has_floats_on_host = self.sum_type == SumType::F64 && self.image.on(job.gpu()).is_none();
                 let rows = has_floats_on_host.then(|| self.image.rows()).transpose()?;

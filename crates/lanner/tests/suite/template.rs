@@ -1,6 +1,8 @@
 use fastrand::Rng;
 use lanner::ElementType::{F32, U8, U16};
-use lanner::{Algorithm, Device, ElementType, Error, Location, Method, Template, TemplateOptions, match_template};
+use lanner::{
+    Algorithm, Device, DeviceOptions, ElementType, Error, Location, Method, Template, TemplateOptions, match_template,
+};
 use proptest::prelude::*;
 use proptest::sample::select;
 
@@ -17,6 +19,7 @@ crate::tests![
     flat_and_black_windows_score_no_match,
     large_templates_are_right,
     any_limit_gives_the_same_scores_and_best,
+    the_threads_of_a_call_change_nothing,
     a_template_serves_many_threads_and_sizes,
     bad_input_is_named,
 ];
@@ -274,6 +277,20 @@ fn any_limit_gives_the_same_scores_and_best(subject: &Subject) {
     assert!(tight.stats().peak_bytes <= LIMIT);
     let huge = scene([1200, 1200], 1, U8, 12).array();
     assert!(matches!(match_template(&tight, &huge, &huge, &Default::default()), Err(Error::OutOfMemory { .. })));
+}
+
+fn the_threads_of_a_call_change_nothing(subject: &Subject) {
+    let image = scene([900, 500], 1, U16, 15);
+    let (pixels, pattern) = (image.array(), image.crop([9, 9], [400, 300]).array());
+    for pattern in [pattern, image.crop([9, 9], [20, 20]).array()] {
+        let [alone, shared] = [1, 5].map(|threads| {
+            let device =
+                Device::with_options(&subject.name, &DeviceOptions { memory_limit: None, threads: Some(threads) })
+                    .unwrap();
+            match_template(&device, &pixels, &pattern, &Default::default()).unwrap()
+        });
+        assert!(alone.values::<f32>().unwrap() == shared.values::<f32>().unwrap());
+    }
 }
 
 fn a_template_serves_many_threads_and_sizes(subject: &Subject) {

@@ -98,7 +98,7 @@ pub fn run(job: &mut CpuJob, request: &Request, target: &mut Target) -> Attempt<
     };
     pattern.remember(prepared.clone());
 
-    let (sink, instructions) = (Sink::new(request, target, plan.step[0])?, job.instructions());
+    let (sink, instructions) = (Sink::new(job, request, target, plan.step[0])?, job.instructions());
     let image = request.image.rows()?;
     let run_batch = |crew: &mut Crew, tiles: &[Tile], mut memory: &mut [u8]| {
         let totals = carve(&mut memory, plan.total_values(request));

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use parking_lot::Mutex;
 
 use crate::correlation::request::{Best, NO_BEST, Request, Target, cost_of};
-use crate::device::cpu::prefetch;
+use crate::device::cpu::{CpuJob, prefetch};
 
 pub enum Sink<'a> {
     /// The result, cut into a piece for each row of each tile.
@@ -15,13 +15,21 @@ pub enum Sink<'a> {
 }
 
 impl<'a> Sink<'a> {
-    pub fn new(request: &Request, target: &'a mut Target, tile_width: usize) -> lanner_gpu::Result<Self> {
+    pub fn new(
+        job: &mut CpuJob,
+        request: &Request,
+        target: &'a mut Target,
+        tile_width: usize,
+    ) -> lanner_gpu::Result<Self> {
         if let Target::Best(best) = target {
             **best = NO_BEST;
             return Ok(Self::Best { best: Mutex::new(best), ceiling: u32::MAX.into(), sign: request.sign() });
         }
         let shape = request.shape();
-        let rows = target.on_host(shape)?.unwrap_or_default().chunks_mut(shape.width * shape.channels);
+        let rows = target
+            .on_host(shape, |words| job.zeroed_vec(words))?
+            .unwrap_or_default()
+            .chunks_mut(shape.width * shape.channels);
         let pieces = rows.flat_map(|row| row.chunks_mut(tile_width * shape.channels)).map(Mutex::new).collect();
         Ok(Self::Pieces { pieces, tile_width, width: shape.width, channels: shape.channels })
     }

@@ -76,7 +76,7 @@ fn attempt(job: &mut Job, request: &Request, target: &mut Target) -> Attempt<()>
             stream.run(job, |job, index| stream.read_best(job, index).map(|found| **best = found.min(**best)))?;
         }
         _ => {
-            let values = target.on_host(request.shape())?.unwrap_or_default();
+            let values = target.on_host(request.shape(), lanner_gpu::zeroed_vec)?.unwrap_or_default();
             stream.run(job, |job, index| stream.download(job, index, values))?;
         }
     }
