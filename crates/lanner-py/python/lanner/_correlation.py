@@ -21,6 +21,23 @@ def as_choice(algorithm: str, tile: Tile) -> tuple[str, tuple[int, int] | None]:
     return algorithm, (width, height)
 
 
+def apply_kernel(
+    image: ArrayLike | DeviceArray,
+    kernel: ArrayLike | DeviceArray,
+    mode: str,
+    algorithm: str,
+    tile: Tile,
+    device: DeviceLike,
+    progress: Progress,
+    *,
+    turned: bool,
+) -> Any:
+    inputs = as_image(as_numbers(image), "image"), as_image(as_numbers(kernel), "kernel")
+    return _lanner.correlate(
+        resolve(device, device_of(*inputs)), progress, *inputs, mode, as_choice(algorithm, tile), turned
+    )
+
+
 def correlate(
     image: ArrayLike | DeviceArray,
     kernel: ArrayLike | DeviceArray,
@@ -42,10 +59,7 @@ def correlate(
         algorithm: `auto`, `direct` or `fft`.
         tile: The width and height of the FFT's tiles, in place of the planner's.
     """
-    inputs = as_image(as_numbers(image), "image"), as_image(as_numbers(kernel), "kernel")
-    return _lanner.correlate(
-        resolve(device, device_of(*inputs)), progress, *inputs, mode, as_choice(algorithm, tile), False
-    )
+    return apply_kernel(image, kernel, mode, algorithm, tile, device, progress, turned=False)
 
 
 def convolve(
@@ -59,7 +73,4 @@ def convolve(
     progress: Progress = None,
 ) -> Any:
     """As `correlate`, with the kernel turned by 180 degrees."""
-    inputs = as_image(as_numbers(image), "image"), as_image(as_numbers(kernel), "kernel")
-    return _lanner.correlate(
-        resolve(device, device_of(*inputs)), progress, *inputs, mode, as_choice(algorithm, tile), True
-    )
+    return apply_kernel(image, kernel, mode, algorithm, tile, device, progress, turned=True)
