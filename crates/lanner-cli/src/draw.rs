@@ -4,9 +4,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use image::{DynamicImage, ImageFormat, RgbImage, RgbaImage, imageops};
-use lanner::{Array, Color, Element, ElementType, Homography, Keypoint, imread};
-use tiny_skia::{IntSize, Paint, PathBuilder, Pixmap, Stroke, Transform};
+use lanner::{Array, Element, ElementType, Homography, Keypoint};
+use tiny_skia::{IntSize, Paint, PathBuilder, Pixmap, Rect, Stroke, Transform};
 
+use crate::images;
 use crate::output::write_file;
 
 /// A picture is reduced to fit this many pixels on a side.
@@ -29,11 +30,13 @@ struct Canvas {
 
 fn to_bytes<T: Element>(photo: &Array, default_white: f32, white: Option<f32>) -> Result<Vec<u8>> {
     let gain = 255.0 / white.unwrap_or(default_white);
-    Ok(photo.values::<T>()?.iter().map(|&value| (value.into() * gain + 0.5) as u8).collect())
+    let pixels = photo.values::<T>()?.chunks_exact(photo.view().channels());
+    let colors = pixels.flat_map(|pixel| pixel.first_chunk().copied().unwrap_or([pixel[0]; 3]));
+    Ok(colors.map(|value| (value.into() * gain + 0.5) as u8).collect())
 }
 
 fn load(path: &Path, white: Option<f32>) -> Result<RgbImage> {
-    let photo = imread(path, Color::Rgb)?;
+    let photo = images::read(path, true)?;
     let bytes = match photo.view().element_type() {
         ElementType::U8 => to_bytes::<u8>(&photo, 255.0, white)?,
         ElementType::U16 => to_bytes::<u16>(&photo, 65535.0, white)?,
@@ -164,6 +167,18 @@ pub fn keypoints(path: &Path, photo: &Path, white: Option<f32>, keypoints: &[Key
         mark.move_to(centre.x, centre.y);
         mark.line_to(centre.x + radius * cos, centre.y + radius * sin);
         canvas.stroke(mark, GREEN, 1.0);
+    }
+    canvas.save(path)
+}
+
+/// The outlines of boxes of x, y, width and height.
+pub fn boxes(path: &Path, photo: &Path, boxes: impl IntoIterator<Item = [usize; 4]>) -> Result<()> {
+    let mut canvas = Canvas::new(&[photo], None)?;
+    for [x, y, width, height] in boxes {
+        let corners = [[x, y], [x + width, y + height]].map(|corner| canvas.place(0, corner.map(|at| at as f32 - 0.5)));
+        let mut outline = PathBuilder::new();
+        outline.push_rect(Rect::from_points(&corners).context("a box has no size")?);
+        canvas.stroke(outline, GREEN, 2.0);
     }
     canvas.save(path)
 }

@@ -3,10 +3,10 @@
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use lanner::{Device, DeviceOptions, SiftOptions};
+use lanner::{Algorithm, Device, DeviceOptions, SiftOptions};
 
 #[derive(Args)]
 pub struct Common {
@@ -54,6 +54,29 @@ pub fn with_progress<T>(device: &Device, call: impl FnOnce(&Device) -> lanner::R
         }
         ControlFlow::Continue(())
     }))
+}
+
+#[derive(Args)]
+pub struct AlgorithmFlags {
+    /// auto, direct or fft.
+    #[arg(long, default_value = "auto")]
+    algorithm: Algorithm,
+    /// Use the FFT, in tiles of this size.
+    #[arg(long, value_name = "WxH", value_parser = parse_size, conflicts_with = "algorithm")]
+    tile: Option<[usize; 2]>,
+}
+
+impl AlgorithmFlags {
+    pub fn chosen(&self) -> Algorithm {
+        self.tile.map_or(self.algorithm, Algorithm::Tiles)
+    }
+}
+
+/// Reads a width and a height, or one side for both.
+pub fn parse_size(text: &str) -> Result<[usize; 2]> {
+    let (width, height) = text.split_once(['x', 'X', '×', ',']).unwrap_or((text, text));
+    let side = |side: &str| side.trim().parse().context("write it like 64x48, or 64 for a square");
+    Ok([side(width)?, side(height)?])
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -3,11 +3,15 @@
 mod commands {
     pub mod devices;
     pub mod features;
+    pub mod filter;
+    pub mod integral;
     pub mod knn;
     pub mod matching;
+    pub mod template;
 }
 mod draw;
 mod flags;
+mod images;
 mod npy;
 mod output;
 
@@ -15,7 +19,7 @@ use std::ffi::OsString;
 
 use clap::Parser;
 
-/// Finds features, matches and homographies in images, on the GPU and the CPU.
+/// Finds things in images, on the GPU and the CPU.
 #[derive(Parser)]
 #[command(
     name = "lanner",
@@ -30,6 +34,14 @@ enum Command {
     Features(commands::features::Arguments),
     /// Finds the nearest neighbours of descriptors, exactly.
     Knn(commands::knn::Arguments),
+    /// Scores a template at each place in a scene, and gives the best.
+    Template(commands::template::Arguments),
+    /// Slides a kernel over an image and sums the products.
+    Correlate(commands::filter::Arguments),
+    /// As correlate, with the kernel turned by 180 degrees.
+    Convolve(commands::filter::Arguments),
+    /// Makes an integral image.
+    Integral(commands::integral::Arguments),
     /// Lists the devices that work can run on.
     Devices(commands::devices::Arguments),
 }
@@ -40,6 +52,10 @@ pub fn run(command_line: impl IntoIterator<Item = OsString>) -> u8 {
         Ok(Command::Match(arguments)) => commands::matching::run(&arguments),
         Ok(Command::Features(arguments)) => commands::features::run(&arguments),
         Ok(Command::Knn(arguments)) => commands::knn::run(&arguments),
+        Ok(Command::Template(arguments)) => commands::template::run(&arguments),
+        Ok(Command::Correlate(arguments)) => commands::filter::run(&arguments, false),
+        Ok(Command::Convolve(arguments)) => commands::filter::run(&arguments, true),
+        Ok(Command::Integral(arguments)) => commands::integral::run(&arguments),
         Ok(Command::Devices(arguments)) => commands::devices::run(&arguments),
         Err(usage) => return if usage.print().is_err() || usage.use_stderr() { 2 } else { 0 },
     };
