@@ -36,6 +36,10 @@ pub trait Backend: Send + Sync {
     fn allocate(&self, bytes: usize) -> Result<Handle>;
     fn load(&self, name: &str, buffers: usize, variant: &Variant) -> Result<Handle>;
     fn open_stream(&self) -> Result<Box<dyn Stream>>;
+    /// Runs `copy` on up to `threads` threads, if copies gain by that. One run must be able to do all the work.
+    fn share(&self, _threads: usize, copy: &(dyn Fn() -> Result<()> + Sync)) -> Result<()> {
+        copy()
+    }
 }
 
 /// `fill(offset, chunk)` writes an upload's bytes from `offset` into staging memory.

@@ -25,3 +25,15 @@ pub enum Error {
 
 /// The runtime's result type.
 pub type Result<T> = std::result::Result<T, Error>;
+
+/// An algorithm's own error, which may be one of the runtime.
+pub trait Failure: From<Error> {
+    /// The runtime's error, if it is one.
+    fn runtime(&self) -> Option<&Error>;
+}
+
+impl Failure for Error {
+    fn runtime(&self) -> Option<&Error> {
+        Some(self)
+    }
+}

@@ -10,7 +10,10 @@ use crate::builtin::{FILL, FILL_WORDS, FillArgs};
 use crate::pace::{BRIEF_SECONDS, SLICE_SECONDS};
 use crate::pool::{Reservation, total_footprint};
 use crate::probe::Speed;
-use crate::{Buffer, Error, Gpu, Kernel, Reporter, Result, Work};
+use crate::{Buffer, Error, Failure, Gpu, Kernel, Reporter, Result, Work};
+
+/// A copy that runs beside launches.
+pub type Transfer<'a> = Box<dyn FnOnce(&mut Job) -> Result<()> + Send + 'a>;
 
 /// One call's use of a GPU.
 ///
@@ -66,11 +69,14 @@ impl<'a> Job<'a> {
 
     /// Runs `attempt`, which plans its tiles with [`check_fits`](Self::check_fits). If memory that it planned on
     /// is refused, because another call or process took it, it runs again with half as much.
-    pub fn retry_smaller<T>(&mut self, mut attempt: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
+    pub fn retry_smaller<T, E: Failure>(
+        &mut self,
+        mut attempt: impl FnMut(&mut Self) -> std::result::Result<T, E>,
+    ) -> std::result::Result<T, E> {
         loop {
             self.requested = 0;
             match attempt(self) {
-                Err(Error::OutOfMemory { .. }) if self.requested > 0 => {
+                Err(failure) if matches!(failure.runtime(), Some(Error::OutOfMemory { .. })) && self.requested > 0 => {
                     self.ceiling = self.ceiling.min(self.requested) / 2;
                     self.recorded.clear();
                     self.finish()?;
@@ -229,17 +235,20 @@ impl<'a> Job<'a> {
         self.reporter.report(share)
     }
 
-    /// Runs the recorded launches while `copy` uploads and downloads through a second stream, and waits for both.
-    /// The copies must leave alone what the launches use.
-    pub fn finish_while(&mut self, copy: impl FnOnce(&mut Job) -> Result<()>) -> Result<()> {
+    /// Runs the recorded launches while each of `copies` uploads or downloads through a stream of its own, and waits
+    /// for all. The copies must leave alone what the launches and the other copies use.
+    pub fn finish_while(&mut self, copies: Vec<Transfer>) -> Result<()> {
         let (gpu, (batch, share)) = (self.gpu, self.run_all_but_last_batch()?);
-        let mut copies = gpu.job(Reporter::new("copy", None))?;
-        let (launches, start) = (batch.len(), Instant::now());
+        let (launches, start, count, copies) = (batch.len(), Instant::now(), copies.len(), Mutex::new(copies));
         gpu.track_batch(|| {
             self.submit(batch)?;
             self.stream().flush();
-            copy(&mut copies)?;
-            copies.finish()?;
+            gpu.backend.share(count, &|| {
+                std::iter::from_fn(|| copies.lock().pop()).try_for_each(|copy| {
+                    let mut job = gpu.job(Reporter::new("copy", None))?;
+                    copy(&mut job).and_then(|()| job.finish())
+                })
+            })?;
             self.stream().finish(&mut [])
         })?;
         self.note_end(launches, start.elapsed());

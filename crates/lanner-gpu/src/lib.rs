@@ -23,10 +23,10 @@ mod progress;
 pub mod source;
 
 pub use backend::Handle;
-pub use error::{Error, Result};
+pub use error::{Error, Failure, Result};
 pub use gpu::{Adapter, Api, Gpu, Stats};
 pub use host::zeroed_vec;
-pub use job::Job;
+pub use job::{Job, Transfer};
 pub use kernel::{Compiled, Kernel, Table, Target, Variant};
 pub use pace::Work;
 pub use pool::{ALIGNMENT, Buffer, Pool, Reservation, footprint};

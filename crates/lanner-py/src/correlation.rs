@@ -1,5 +1,5 @@
 use lanner::{Algorithm, CorrelateOptions, Mode, TemplateOptions};
-use numpy::{PyArrayDyn, PyArrayMethods};
+use numpy::PyArrayMethods;
 use pyo3::prelude::*;
 
 use crate::arrays::{DeviceArray, Input};
@@ -34,10 +34,10 @@ fn map_of<'py>(
         let array = DeviceArray { array: call(device, progress, keep)?, device: device.clone().unbind() };
         return Ok(Bound::new(py, array)?.into_any());
     }
-    let array = empty(device, shape.to_vec(), numpy::dtype::<f32>(py).as_any())?;
-    let mut values = array.cast::<PyArrayDyn<f32>>()?.readwrite();
+    let array = empty::<f32>(device, shape)?;
+    let mut values = array.readwrite();
     let values = values.as_slice_mut()?;
-    call(device, progress, |device| fill(device, values)).map(|()| array)
+    call(device, progress, |device| fill(device, values)).map(|()| array.into_any())
 }
 
 #[pyfunction]

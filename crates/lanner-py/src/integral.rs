@@ -1,38 +1,39 @@
-use lanner::{IntegralOptions, integral_into};
-use numpy::{PyArrayDyn, PyReadwriteArrayDyn};
+use lanner::{IntegralOptions, Sum, SumType, integral_into};
+use numpy::PyArrayMethods;
 use pyo3::prelude::*;
 
-use crate::arrays::{Input, extract_by_type};
+use crate::arrays::Input;
 use crate::calls::{call, exception};
 use crate::device::Device;
-
-pub enum Sums<'py> {
-    I64(PyReadwriteArrayDyn<'py, i64>),
-    U32(PyReadwriteArrayDyn<'py, u32>),
-    F64(PyReadwriteArrayDyn<'py, f64>),
-}
-
-extract_by_type!(Sums: I64 if PyArrayDyn<i64>, U32 if PyArrayDyn<u32>; else F64);
+use crate::results::empty;
 
 #[pyfunction]
-pub fn integral(
-    device: &Bound<Device>,
+pub fn integral<'py>(
+    device: &Bound<'py, Device>,
     progress: Option<Py<PyAny>>,
     image: Input,
     kind: &str,
     wrap: bool,
-    sums: Sums,
-) -> PyResult<()> {
-    let (image, options) = (image.view()?, IntegralOptions { kind: kind.parse().map_err(exception)?, wrap });
-    macro_rules! fill {
-        ($sums:ident) => {{
-            let sums = $sums.as_slice_mut()?;
-            call(device, progress, |device| integral_into(device, image, &options, sums))
-        }};
+) -> PyResult<Bound<'py, PyAny>> {
+    let options = IntegralOptions { kind: kind.parse().map_err(exception)?, wrap };
+    match options.sum_type(image.view()?.element_type()) {
+        SumType::U32 => sums_of::<u32>(device, progress, &image, &options),
+        SumType::I64 => sums_of::<i64>(device, progress, &image, &options),
+        SumType::F64 => sums_of::<f64>(device, progress, &image, &options),
     }
-    match sums {
-        Sums::I64(mut sums) => fill!(sums),
-        Sums::U32(mut sums) => fill!(sums),
-        Sums::F64(mut sums) => fill!(sums),
-    }
+}
+
+fn sums_of<'py, T: Sum + numpy::Element>(
+    device: &Bound<'py, Device>,
+    progress: Option<Py<PyAny>>,
+    image: &Input,
+    options: &IntegralOptions,
+) -> PyResult<Bound<'py, PyAny>> {
+    let pixels = image.view()?;
+    let array =
+        empty::<T>(device, &[pixels.height() + 1, pixels.width() + 1, pixels.channels()][..image.dimensions()])?;
+    // SAFETY: nothing else has seen the array.
+    let sums = unsafe { array.as_slice_mut()? };
+    call(device, progress, |device| integral_into(device, pixels, options, sums))?;
+    Ok(array.into_any())
 }

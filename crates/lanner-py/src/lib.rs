@@ -33,7 +33,6 @@ mod _lanner {
         integral::integral,
         knn::{TrainSet, holds_floats, knn, radius_search},
         matching::{Matches, find_homography, match_features, match_images},
-        results::empty,
         run_command,
     };
 }

@@ -3,8 +3,8 @@
 
 use std::sync::{Arc, Weak};
 
-use numpy::PyArray1;
-use numpy::ndarray::ArrayView1;
+use numpy::PyArrayDyn;
+use numpy::ndarray::ArrayViewD;
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 
@@ -12,7 +12,8 @@ use crate::calls::exception;
 use crate::device::Device;
 
 /// Allocators keep smaller blocks themselves.
-const KEPT_BYTES: std::ops::Range<usize> = 32 << 20..512 << 20;
+const MIN_KEPT_BYTES: usize = 32 << 20;
+const MAX_KEPT_BYTES: usize = 512 << 20;
 
 pub type Spare = Arc<Mutex<Vec<u64>>>;
 
@@ -31,28 +32,22 @@ impl Drop for Block {
 }
 
 /// A writable array whose content is unspecified.
-#[pyfunction]
-pub fn empty<'py>(
+pub fn empty<'py, T: numpy::Element + bytemuck::Pod>(
     device: &Bound<'py, Device>,
-    shape: Vec<usize>,
-    dtype: &Bound<'py, PyAny>,
-) -> PyResult<Bound<'py, PyAny>> {
+    shape: &[usize],
+) -> PyResult<Bound<'py, PyArrayDyn<T>>> {
     let (py, spare) = (device.py(), &device.get().1);
-    let bytes = shape
-        .iter()
-        .fold(numpy::PyArrayDescr::new(py, dtype)?.getattr("itemsize")?.extract()?, |bytes: usize, &side| {
-            bytes.saturating_mul(side)
-        });
-    if !KEPT_BYTES.contains(&bytes) {
-        return py.import("numpy")?.call_method1("empty", (shape, dtype));
+    let bytes = shape.iter().fold(size_of::<T>(), |bytes, &side| bytes.saturating_mul(side));
+    if bytes < MIN_KEPT_BYTES {
+        // SAFETY: any bits are a `T`, and the callers write every value.
+        return Ok(unsafe { PyArrayDyn::new(py, shape, false) });
     }
     let mut words = std::mem::take(&mut *spare.lock());
     if words.len() != bytes.div_ceil(8) {
         words = lanner_gpu::zeroed_vec(bytes.div_ceil(8)).map_err(|error| exception(error.into()))?;
     }
-    let start = words.as_mut_ptr().cast::<u8>();
-    let block = Bound::new(py, Block { words, spare: Arc::downgrade(spare) })?;
+    let (start, spare) = (words.as_mut_ptr().cast::<T>(), (bytes < MAX_KEPT_BYTES).then(|| Arc::downgrade(spare)));
+    let block = Bound::new(py, Block { words, spare: spare.unwrap_or_default() })?;
     // SAFETY: the array keeps the block alive, which neither moves nor reads its words until it is dropped.
-    let array = unsafe { PyArray1::borrow_from_array(&ArrayView1::from_shape_ptr(bytes, start), block.into_any()) };
-    array.call_method1("view", (dtype,))?.call_method1("reshape", (shape,))
+    Ok(unsafe { PyArrayDyn::borrow_from_array(&ArrayViewD::from_shape_ptr(shape, start), block.into_any()) })
 }

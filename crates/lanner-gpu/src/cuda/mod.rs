@@ -133,4 +133,8 @@ impl Backend for Cuda {
     fn open_stream(&self) -> Result<Box<dyn Stream>> {
         Ok(Box::new(stream::CudaStream::open(&self.context, self.copiers.clone())?))
     }
+
+    fn share(&self, threads: usize, copy: &(dyn Fn() -> Result<()> + Sync)) -> Result<()> {
+        self.copiers.run(threads, |_| copy())
+    }
 }

@@ -12,8 +12,11 @@ _opened: dict[str, Device] = {}
 
 def device_of(*inputs: object) -> Device | None:
     """The device of the first input that was uploaded to one or made on one."""
-    homes = (one.device if isinstance(one, DeviceArray) else getattr(one, "_device", None) for one in inputs)
-    return next((home for home in homes if isinstance(home, Device)), None)
+    for one in inputs:
+        home = one.device if isinstance(one, DeviceArray) else getattr(one, "_device", None)
+        if isinstance(home, Device):
+            return home
+    return None
 
 
 def resolve(device: DeviceLike, default: Device | None = None) -> Device:

@@ -1,6 +1,5 @@
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lanner import _lanner
@@ -25,9 +24,4 @@ def integral(
         wrap: Keep only the low 32 bits, as uint32. Wrapping arithmetic then still gives any box whose own sum fits.
     """
     pixels = as_image(image, "image")
-    chosen = resolve(device, device_of(pixels))
-    height, width, *channels = pixels.shape
-    dtype = np.uint32 if wrap else np.float64 if _lanner.holds_floats(pixels) else np.int64
-    sums = _lanner.empty(chosen, (height + 1, width + 1, *channels), dtype)
-    _lanner.integral(chosen, progress, pixels, kind, bool(wrap), sums)
-    return sums
+    return _lanner.integral(resolve(device, device_of(pixels)), progress, pixels, kind, bool(wrap))

@@ -3,7 +3,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, final
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, NDArray
 from typing_extensions import Self
 
 from lanner._features import SiftSettings
@@ -28,7 +28,6 @@ __all__ = [
     "TrainSet",
     "correlate",
     "devices",
-    "empty",
     "find_homography",
     "holds_floats",
     "imread",
@@ -120,7 +119,6 @@ def correlate(
     device: Device, progress: _Progress, image: _Input, kernel: _Input, mode: str, choice: _Choice, flips: bool
 ) -> _Map: ...
 def devices() -> list[DeviceInfo]: ...
-def empty(device: Device, shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]: ...
 def imread(path: str | os.PathLike[str], color: bool) -> _Image: ...
 def sift(
     device: Device,
@@ -129,7 +127,7 @@ def sift(
     keypoints: NDArray[np.float32] | None,
     settings: SiftSettings,
 ) -> Features: ...
-def integral(device: Device, progress: _Progress, image: _Input, kind: str, wrap: bool, sums: NDArray[Any]) -> None: ...
+def integral(device: Device, progress: _Progress, image: _Input, kind: str, wrap: bool) -> NDArray[Any]: ...
 def holds_floats(side: _Side) -> bool: ...
 def knn(
     device: Device, progress: _Progress, query: _Side, train: _Side, metric: str | None, mask: _Input | None, k: int

@@ -80,22 +80,18 @@ impl<'a> Levels<'a> {
         }
     }
 
-    fn pixels(&self) -> usize {
-        self.pattern.size().iter().product()
-    }
-
     /// Floats get as many levels as leave room in 63 bits for a window's sum of squares, and in 30 for one.
     fn step(&self) -> f64 {
         if self.element != ElementType::F32 {
             return 1.0;
         }
-        let levels = f64::from(1 << ((62 - self.pixels().next_power_of_two().ilog2()) / 2).min(29));
+        let levels = f64::from(1 << ((62 - self.pattern.area().next_power_of_two().ilog2()) / 2).min(29));
         let least = f64::from(self.extent.greatest - self.extent.least) / levels;
         least.max(f64::from(self.extent.peak()) / f64::from(1 << 30)).max(1e-37).log2().ceil().exp2()
     }
 
     pub fn gauge(&self, channel: usize) -> Gauge {
-        let (moments, pixels, step) = (self.pattern.moments[channel], self.pixels() as f64, self.step());
+        let (moments, pixels, step) = (self.pattern.moments[channel], self.pattern.area() as f64, self.step());
         let base = if self.element == ElementType::F32 { (f64::from(self.extent.least) / step).floor() } else { 0.0 };
         let (mean, whole) = (moments.mean * self.template_gain(), moments.mean.round());
         Gauge {

@@ -204,6 +204,10 @@ impl Pattern {
         self.pixels.view().rows().expect("the pixels are on the host")
     }
 
+    pub fn area(&self) -> usize {
+        self.size().iter().product()
+    }
+
     pub fn is_masked(&self) -> bool {
         self.mask.is_some()
     }

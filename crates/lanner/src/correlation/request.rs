@@ -77,6 +77,12 @@ impl From<lanner_gpu::Error> for Stop {
     }
 }
 
+impl lanner_gpu::Failure for Stop {
+    fn runtime(&self) -> Option<&lanner_gpu::Error> {
+        if let Self::Runtime(error) = self { Some(error) } else { None }
+    }
+}
+
 pub type Attempt<T> = std::result::Result<T, Stop>;
 
 impl<'a> Request<'a> {
@@ -108,22 +114,18 @@ impl<'a> Request<'a> {
         Shape { channels, ..Shape::plane(self.size[0], self.size[1], ElementType::F32) }
     }
 
-    fn pattern_pixels(&self) -> usize {
-        self.pattern.size().iter().product()
-    }
-
     fn is_plain_bytes(&self) -> bool {
         self.image.element_type() == ElementType::U8 && self.pattern.method.is_some() && !self.pattern.is_masked()
     }
 
     /// Whether direct sums are of integers.
     pub fn can_be_exact(&self) -> bool {
-        self.is_plain_bytes() && self.pattern_pixels() <= MAX_EXACT_PIXELS
+        self.is_plain_bytes() && self.pattern.area() <= MAX_EXACT_PIXELS
     }
 
     /// Whether sliding sums fit 32 bits.
     pub fn is_narrow(&self) -> bool {
-        self.is_plain_bytes() && self.pattern_pixels() <= MAX_NARROW_PIXELS
+        self.is_plain_bytes() && self.pattern.area() <= MAX_NARROW_PIXELS
     }
 
     /// Whether windows are measured by sliding sums, if their products are not exact.
@@ -136,7 +138,7 @@ impl<'a> Request<'a> {
         let is_delicate = self.pattern.method.is_some_and(|method| method.is_normed()) && !self.can_be_exact();
         match self.pattern.algorithm {
             Algorithm::Auto | Algorithm::Direct if self.is_precise || is_delicate => Algorithm::Fft,
-            Algorithm::Auto if self.can_be_exact() && self.pattern_pixels() <= ALWAYS_EXACT_PIXELS => Algorithm::Direct,
+            Algorithm::Auto if self.can_be_exact() && self.pattern.area() <= ALWAYS_EXACT_PIXELS => Algorithm::Direct,
             algorithm => algorithm,
         }
     }
@@ -183,7 +185,7 @@ impl<'a> Request<'a> {
         loop {
             let attempt = match job {
                 Job::Cpu(job) => cpu::run(job, &self, target),
-                Job::Gpu(job) => gpu::run(job, &self, target),
+                Job::Gpu(job) => job.retry_smaller(|job| gpu::run(job, &self, target)),
             };
             match attempt {
                 Ok(()) => return Ok(job.report(1.0)?),

@@ -95,6 +95,17 @@ pub struct Integral {
     words: Stored<u64>,
 }
 
+impl IntegralOptions {
+    /// The type of the sums of an image of this type.
+    pub fn sum_type(&self, pixels: ElementType) -> SumType {
+        match (pixels, self.wrap) {
+            (ElementType::F32, _) => SumType::F64,
+            (_, true) => SumType::U32,
+            (_, false) => SumType::I64,
+        }
+    }
+}
+
 impl Integral {
     /// Rows, columns and channels.
     pub fn shape(&self) -> [usize; 3] {
@@ -164,8 +175,7 @@ impl<'a> Request<'a> {
             width.saturating_mul(height) <= MAX_PIXELS,
             "the image is {width}x{height}, over the limit of 2^31 pixels"
         );
-        let of_integers = if options.wrap { SumType::U32 } else { SumType::I64 };
-        Ok(Self { image, kind: options.kind, sum_type: if has_floats { SumType::F64 } else { of_integers } })
+        Ok(Self { image, kind: options.kind, sum_type: options.sum_type(image.element_type()) })
     }
 
     /// Gives the result if it has stayed on a GPU.
@@ -227,7 +237,7 @@ pub fn integral<'a>(device: &Device, image: impl Into<ArrayView<'a>>, options: &
     Ok(Integral { size: request.size(), sum_type: request.sum_type, words: resident.unwrap_or_else(|| words.into()) })
 }
 
-/// As [`integral`], into memory that the caller can use again. `T` must be the type that the image and options give.
+/// As [`integral`], into memory that the caller can use again. [`IntegralOptions::sum_type`] gives `T`.
 pub fn integral_into<'a, T: Sum>(
     device: &Device,
     image: impl Into<ArrayView<'a>>,

@@ -17,6 +17,9 @@ const MIN_VECTOR_ROW: usize = 64;
 /// Rows up to this long spend much of their time on their ends.
 const NARROW_ROW: usize = 1024;
 
+#[repr(align(64))]
+struct Aligned<T>(T);
+
 /// A sum as the CPU keeps it.
 pub trait Total: Pod + Send + Sync + Add<Output = Self> + Sub<Output = Self> {
     fn of<P: Element, const SQUARES: bool>(pixel: P) -> Self;
@@ -151,8 +154,8 @@ pub fn add_narrow_rows<S: Simd, P: Element, T: Total, const SQUARES: bool>(
     above: &[T],
     sums: &mut [T],
 ) {
-    let (pitch, mut kept) = (above.len(), [[T::zeroed(); 16]; NARROW_ROW / 16]);
-    kept.as_flattened_mut()[..pitch - 1].copy_from_slice(&above[1..]);
+    let (pitch, mut kept) = (above.len(), Aligned([[T::zeroed(); 16]; NARROW_ROW / 16]));
+    kept.0.as_flattened_mut()[..pitch - 1].copy_from_slice(&above[1..]);
     let (vectors, last_lane) = ((pitch - 1).div_ceil(16), u32x16::splat(simd, 0x3f3e_3d3c).to_bytes());
     let (mut y, mut start) = (first_y, 0);
     while let (Some(pixels), Some(row)) =
@@ -160,11 +163,12 @@ pub fn add_narrow_rows<S: Simd, P: Element, T: Total, const SQUARES: bool>(
     {
         let mut carried = u32x16::splat(simd, 0);
         row[0] = T::zeroed();
-        for ((pixels, kept), sums) in pixels.chunks_exact(16).zip(&mut kept).zip(row[1..].as_chunks_mut::<16>().0) {
+        for ((pixels, kept), sums) in pixels.chunks_exact(16).zip(&mut kept.0).zip(row[1..].as_chunks_mut::<16>().0) {
             let terms = load::<S, u8>(simd, pixels);
-            let (prefix, before) = (scan::<S, 1>(if SQUARES { terms * terms } else { terms }) + carried, *kept);
-            store(simd, prefix, &before, kept);
-            (*sums, carried) = (*kept, prefix.swizzle_dyn(last_lane));
+            let (prefix, before) = (scan::<S, 1>(if SQUARES { terms * terms } else { terms }), *kept);
+            store(simd, prefix + carried, &before, kept);
+            store(simd, prefix + carried, &before, sums);
+            carried += prefix.swizzle_dyn(last_lane);
         }
         (y, start) = (y + 1, start + pitch);
     }

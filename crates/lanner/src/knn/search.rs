@@ -39,6 +39,12 @@ impl From<lanner_gpu::Error> for Stop {
     }
 }
 
+impl lanner_gpu::Failure for Stop {
+    fn runtime(&self) -> Option<&lanner_gpu::Error> {
+        if let Self::Runtime(error) = self { Some(error) } else { None }
+    }
+}
+
 pub type Attempt<T> = std::result::Result<T, Stop>;
 
 /// Refuses a result that the host could not hold, with the copy that callers read.

@@ -19,6 +19,8 @@ const ROWS: usize = 4;
 /// The most columns of results in registers.
 const COLUMNS: usize = 64;
 
+const WRITTEN_AHEAD_BYTES: usize = 512;
+
 /// What a word holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Lanes {
@@ -51,7 +53,7 @@ fn pitch(width: usize) -> usize {
 }
 
 pub fn scratch_bytes(size: [usize; 2], step: [usize; 2]) -> usize {
-    4 * (pitch(size[0]) * (size[1] + ROWS) + pitch(step[0]) * (step[1] + ROWS))
+    4 * (pitch(size[0]) * (size[1] + ROWS) + pitch(step[0]) * step[1])
 }
 
 /// For each channel, columns of words with `ROWS - 1` zeros at both ends, and what each sum starts from.
@@ -59,14 +61,18 @@ pub struct Taps {
     lanes: Lanes,
     size: [usize; 2],
     channels: Vec<(Vec<i32>, i32)>,
+    /// Whether the sums are the result. A kernel's are, as its taps have their own scale back.
+    pub are_final: bool,
 }
 
 impl Taps {
     pub fn new(pattern: &Pattern, lanes: Lanes) -> lanner_gpu::Result<Self> {
         let (size @ [width, height], channels) = (pattern.size(), pattern.shape().channels);
+        let are_final = pattern.method.is_none();
+        let unit = if are_final { pattern.unit } else { 1.0 };
         let of_channel = |channel| {
             let floats = if lanes == Lanes::Float {
-                pattern.weights(channel, Sum::Products, |weight| weight as f32)?
+                pattern.weights(channel, Sum::Products, |weight| (weight * unit) as f32)?
             } else {
                 Vec::new()
             };
@@ -84,7 +90,7 @@ impl Taps {
             }
             lanner_gpu::Result::Ok((words, if lanes == Lanes::Bytes { total * i32::from(QUERY_OFFSET) } else { 0 }))
         };
-        Ok(Self { lanes, size, channels: (0..channels).map(of_channel).collect::<Result<_, _>>()? })
+        Ok(Self { lanes, size, are_final, channels: (0..channels).map(of_channel).collect::<Result<_, _>>()? })
     }
 
     pub fn correlate<'m>(
@@ -93,12 +99,30 @@ impl Taps {
         source: &Source,
         weights: usize,
         tile: &Tile,
-        step: [usize; 2],
         mut memory: &'m mut [u8],
     ) -> Attempt<Sums<'m>> {
+        let pitch = pitch(tile[0].len());
+        let sums = carve::<i32>(&mut memory, pitch * tile[1].len());
+        self.correlate_into(instructions, source, weights, tile, sums.chunks_mut(pitch).collect(), memory)?;
+        Ok(if self.lanes == Lanes::Float {
+            Sums::Single(Planes::of_one_tile(bytemuck::cast_slice(sums), pitch))
+        } else {
+            Sums::Exact(Planes::of_one_tile(sums, pitch))
+        })
+    }
+
+    /// `sums` are the tile's rows.
+    pub fn correlate_into(
+        &self,
+        instructions: Instructions,
+        source: &Source,
+        weights: usize,
+        tile: &Tile,
+        sums: Vec<&mut [i32]>,
+        mut memory: &mut [u8],
+    ) -> Attempt<()> {
         let [width, height] = [0, 1].map(|axis| tile[axis].len() + self.size[axis] - 1);
         let words = carve::<i32>(&mut memory, pitch(width) * (height + ROWS));
-        let sums = carve::<i32>(&mut memory, pitch(step[0]) * (step[1] + ROWS));
         let in_place = source.in_place(tile[0].start, tile[1].start, [width, height], [COLUMNS, ROWS - 1]);
         let (words, word_pitch): (&[i32], _) = match in_place {
             Some((floats, pitch)) => (bytemuck::cast_slice(floats), pitch),
@@ -113,25 +137,23 @@ impl Taps {
             height: self.size[1],
             tap_pixels: self.lanes.pixels(),
             start: *start,
-            size: tile.clone().map(|range| range.len()),
-            sums: &mut *sums,
-            sum_pitch: pitch(step[0]),
+            width: tile[0].len(),
+            sums,
         };
-        if self.lanes == Lanes::Float {
-            dispatch!(source.level, simd => sweep.with_floats(simd));
+        if self.lanes != Lanes::Float {
+            with_dot(&instructions, true, sweep);
+            return Ok(());
+        }
+        dispatch!(source.level, simd => {
+            sweep.with_floats(simd);
             // The sweep has brought them into the cache.
             if let Some((floats, pitch)) = in_place {
-                dispatch!(source.level, _ => {
-                    for row in floats.chunks(pitch).take(height) {
-                        source.check(&row[..width])?;
-                    }
-                    Attempt::Ok(())
-                })?;
+                for row in floats.chunks(pitch).take(height) {
+                    source.check(&row[..width])?;
+                }
             }
-            return Ok(Sums::Single(Planes::of_one_tile(bytemuck::cast_slice(sums), pitch(step[0]))));
-        }
-        with_dot(&instructions, true, sweep);
-        Ok(Sums::Exact(Planes::of_one_tile(sums, pitch(step[0]))))
+            Ok(())
+        })
     }
 
     /// Whole blocks also read past the tile. Those words are zeroed, since a zero tap does not hide a NaN.
@@ -145,7 +167,9 @@ impl Taps {
             if self.lanes == Lanes::Float {
                 let floats = bytemuck::cast_slice_mut(words);
                 source.read(tile[0].start, y, floats)?;
-                floats.iter_mut().for_each(|value| *value = (*value - source.offset) * source.gain);
+                if !source.is_unscaled() {
+                    floats.iter_mut().for_each(|value| *value = (*value - source.offset) * source.gain);
+                }
                 continue;
             }
             source.read(tile[0].start, y, &mut values[..width])?;
@@ -160,19 +184,18 @@ impl Taps {
     }
 }
 
-struct Sweep<'a> {
+struct Sweep<'a, 's> {
     words: &'a [i32],
     word_pitch: usize,
     taps: &'a [i32],
     height: usize,
     tap_pixels: usize,
     start: i32,
-    size: [usize; 2],
-    sums: &'a mut [i32],
-    sum_pitch: usize,
+    width: usize,
+    sums: Vec<&'s mut [i32]>,
 }
 
-impl DotWork for Sweep<'_> {
+impl DotWork for Sweep<'_, '_> {
     #[inline(always)]
     fn run<S: Simd, const VECTORS: usize>(self, simd: S, dot: impl Dot<S>) {
         self.with::<S, VECTORS>(
@@ -183,7 +206,7 @@ impl DotWork for Sweep<'_> {
     }
 }
 
-impl Sweep<'_> {
+impl Sweep<'_, '_> {
     #[inline(always)]
     fn with_floats<S: Simd>(self, simd: S) {
         #[inline(always)]
@@ -198,10 +221,13 @@ impl Sweep<'_> {
     }
 
     #[inline(always)]
-    fn with<S: Simd, const VECTORS: usize>(self, simd: S, product: impl Fn(S::i32s, S::i32s, S::i32s) -> S::i32s) {
+    fn with<S: Simd, const VECTORS: usize>(mut self, simd: S, product: impl Fn(S::i32s, S::i32s, S::i32s) -> S::i32s) {
         let lanes = S::i32s::LEN;
-        for y in (0..self.size[1]).step_by(ROWS) {
-            for x in (0..self.size[0]).step_by(VECTORS * lanes) {
+        for (y, targets) in (0..).step_by(ROWS).zip(self.sums.chunks_mut(ROWS)) {
+            for x in (0..self.width).step_by(VECTORS * lanes) {
+                for target in &*targets {
+                    prefetch(&target[x..target.len().min(x + VECTORS * lanes)], WRITTEN_AHEAD_BYTES);
+                }
                 // The rows that the next block of rows will add.
                 for row in 0..ROWS {
                     prefetch(
@@ -247,12 +273,23 @@ impl Sweep<'_> {
                     }
                 }
                 for (row, sums) in sums.iter().enumerate() {
-                    let target = &mut self.sums[(y + row) * self.sum_pitch + x..][..VECTORS * lanes];
-                    for (vector, sums) in sums.iter().enumerate() {
-                        sums.store_slice(&mut target[vector * lanes..][..lanes]);
+                    let target = targets.get_mut(row).map_or(&mut [][..], |target| &mut target[x..]);
+                    if let Some(target) = target.get_mut(..VECTORS * lanes) {
+                        store::<S, VECTORS>(sums, target);
+                    } else {
+                        let mut whole = [0; COLUMNS];
+                        store::<S, VECTORS>(sums, &mut whole);
+                        target.copy_from_slice(&whole[..target.len()]);
                     }
                 }
             }
         }
+    }
+}
+
+#[inline(always)]
+fn store<S: Simd, const VECTORS: usize>(sums: &[S::i32s; VECTORS], target: &mut [i32]) {
+    for (vector, sums) in sums.iter().enumerate() {
+        sums.store_slice(&mut target[vector * S::i32s::LEN..][..S::i32s::LEN]);
     }
 }

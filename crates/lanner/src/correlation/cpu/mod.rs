@@ -106,7 +106,15 @@ pub fn run(job: &mut CpuJob, request: &Request, target: &mut Target) -> Attempt<
             let (source, memory) = (Source::new(request, image, channel, instructions.level), &mut *memory);
             let weights = channel.min(pattern.shape().channels - 1);
             let sums: Sums = match &prepared.weights {
-                Weights::Taps(taps) => taps.correlate(instructions, &source, weights, &tiles[0], plan.step, memory)?,
+                Weights::Taps(taps) => {
+                    if taps.are_final
+                        && let Some(mut rows) = sink.rows(&tiles[0])
+                    {
+                        let rows = rows.iter_mut().map(|row| bytemuck::cast_slice_mut(row)).collect();
+                        return taps.correlate_into(instructions, &source, weights, &tiles[0], rows, memory);
+                    }
+                    taps.correlate(instructions, &source, weights, &tiles[0], memory)?
+                }
                 Weights::Single(spectra) => {
                     Sums::Single(spectra.correlate(crew, &source, weights, tiles, plan.step, memory)?)
                 }
@@ -114,7 +122,8 @@ pub fn run(job: &mut CpuJob, request: &Request, target: &mut Target) -> Attempt<
                     Sums::Double(spectra.correlate(crew, &source, weights, tiles, plan.step, memory)?)
                 }
             };
-            Scorer::new(request, &source, sums, &sink).run(crew, tiles, plan.step, totals)
+            let is_final = matches!(&prepared.weights, Weights::Taps(taps) if taps.are_final);
+            Scorer::new(request, &source, sums, is_final, &sink).run(crew, tiles, plan.step, totals)
         })
     };
     if is_shared {

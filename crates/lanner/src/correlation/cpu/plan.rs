@@ -88,7 +88,8 @@ impl Plan {
         let products =
             pattern[0].div_ceil(lanes.pixels()) * (pattern[1] + 2) * if lanes == Lanes::Pairs { 2 } else { 1 };
         let vectors = tiles * self.step[0].next_multiple_of(64) * self.step[1].next_multiple_of(4) / vector;
-        0.17 * (products * vectors) as f64 + 0.3 * (tiles * self.size[0] * self.size[1]) as f64 + starts
+        let moves = if request.pattern.method.is_some() { 0.3 } else { 0.0 };
+        0.17 * (products * vectors) as f64 + moves * (tiles * self.size[0] * self.size[1]) as f64 + starts
     }
 
     fn tiles(&self, request: &Request) -> usize {

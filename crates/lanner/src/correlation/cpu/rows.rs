@@ -74,9 +74,12 @@ macro_rules! for_form {
 }
 
 impl<'a, 's> Scorer<'a, 's> {
-    pub fn new(request: &'a Request, source: &'a Source, sums: Sums<'a>, sink: &'a Sink<'s>) -> Self {
+    pub fn new(request: &'a Request, source: &'a Source, sums: Sums<'a>, is_final: bool, sink: &'a Sink<'s>) -> Self {
         let channel = source.channel.min(request.pattern.shape().channels - 1);
-        let scoring = request.levels.scoring(!matches!(sums, Sums::Single(_)));
+        let mut scoring = request.levels.scoring(!matches!(sums, Sums::Single(_)));
+        if is_final {
+            scoring.scale = 1.0;
+        }
         Self { request, source, sums, sink, scoring, gauge: request.levels.gauge(channel), channel }
     }
 

@@ -2,8 +2,9 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
+use super::Tile;
 use crate::correlation::request::{Best, NO_BEST, Request, Target, cost_of};
 use crate::device::cpu::{CpuJob, prefetch};
 
@@ -32,6 +33,12 @@ impl<'a> Sink<'a> {
             .chunks_mut(shape.width * shape.channels);
         let pieces = rows.flat_map(|row| row.chunks_mut(tile_width * shape.channels)).map(Mutex::new).collect();
         Ok(Self::Pieces { pieces, tile_width, width: shape.width, channels: shape.channels })
+    }
+
+    /// A tile's rows of the result, if that is kept and has one channel.
+    pub fn rows(&self, [xs, ys]: &Tile) -> Option<Vec<MutexGuard<'_, &'a mut [f32]>>> {
+        let Self::Pieces { pieces, tile_width, width, channels: 1 } = self else { return None };
+        Some(ys.clone().map(|y| pieces[y * width.div_ceil(*tile_width) + xs.start / tile_width].lock()).collect())
     }
 
     /// Takes a tile's row, which starts at (x, y). `fill` writes it in its place, or else into `scores`.

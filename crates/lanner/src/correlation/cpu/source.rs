@@ -55,13 +55,16 @@ impl<'a> Source<'a> {
         if self.checks && peak() > MAX_MAGNITUDE.to_bits() { Err(Stop::Misfit) } else { Ok(()) }
     }
 
+    pub fn is_unscaled(&self) -> bool {
+        (self.offset, self.gain) == (0.0, 1.0)
+    }
+
     /// The image's own floats for a rectangle, and their pitch, if they need no change and have `spare` more columns and
     /// rows. What follows a row's end is the next row.
     pub fn in_place(&self, x: usize, y: usize, size: [usize; 2], spare: [usize; 2]) -> Option<(&'a [f32], usize)> {
         let (Shape { width, height, .. }, x, y) =
             (self.image.shape, x.checked_sub(self.lead[0])?, y.checked_sub(self.lead[1])?);
-        let is_plain =
-            self.image.shape == Shape::plane(width, height, ElementType::F32) && (self.offset, self.gain) == (0.0, 1.0);
+        let is_plain = self.image.shape == Shape::plane(width, height, ElementType::F32) && self.is_unscaled();
         let floats = (is_plain && x + size[0] <= width).then(|| self.image.runs::<f32>().next())??;
         Some((floats.get(y * width + x..(y + size[1] + spare[1] - 1) * width + x + size[0] + spare[0])?, width))
     }

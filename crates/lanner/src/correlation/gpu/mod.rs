@@ -11,7 +11,7 @@ mod weights;
 use std::sync::Arc;
 
 use bytemuck::Zeroable;
-use lanner_gpu::{Buffer, Job, Result, Work};
+use lanner_gpu::{Buffer, Job, Result, Transfer, Work};
 
 use self::layout::{Area, Buffers, Layout, Map};
 use self::part::Part;
@@ -40,32 +40,22 @@ fn source_of(shape: Shape) -> Source {
     }
 }
 
-pub fn run(job: &mut Job, request: &Request, target: &mut Target) -> Attempt<()> {
-    job.retry_smaller(|job| match attempt(job, request, target) {
-        Err(Stop::Runtime(error)) => Err(error),
-        outcome => Ok(outcome),
-    })?
+/// Bytes can be neither misfits nor in doubt.
+fn has_status(request: &Request) -> bool {
+    request.image.element_type() != ElementType::U8
 }
 
-fn attempt(job: &mut Job, request: &Request, target: &mut Target) -> Attempt<()> {
+pub fn run(job: &mut Job, request: &Request, target: &mut Target) -> Attempt<()> {
     let layout = Layout::new(job, request, target)?;
     let known = Weights::recall(job, request, &layout.plan);
     let buffers = layout.allocate(job, request, known.is_none())?;
     job.begin_step(0.0..0.0);
-    // Bytes can be neither misfits nor in doubt.
-    let has_status = request.image.element_type() != ElementType::U8;
-    if has_status {
+    if has_status(request) {
         job.fill(&buffers.status, 0)?;
     }
     let weights = known.map_or_else(|| Weights::prepare(job, request, &layout.plan, &buffers).map(Arc::new), Ok)?;
-    let stream = Stream {
-        request,
-        layout: &layout,
-        buffers: &buffers,
-        weights: &weights,
-        parts: layout.parts(request),
-        has_status,
-    };
+    let stream =
+        Stream { request, layout: &layout, buffers: &buffers, weights: &weights, parts: layout.parts(request) };
     match target {
         Target::Anywhere(array) if layout.map == Map::Whole => {
             stream.run(job, |_, _| Ok(()))?;
@@ -90,25 +80,28 @@ struct Stream<'a> {
     buffers: &'a Buffers,
     weights: &'a Weights,
     parts: Vec<Area>,
-    has_status: bool,
 }
 
 impl Stream<'_> {
     /// `take(job, index)` copies out a finished part.
-    fn run(&self, job: &mut Job, mut take: impl FnMut(&mut Job, usize) -> Result<()>) -> Attempt<()> {
+    fn run(&self, job: &mut Job, mut take: impl FnMut(&mut Job, usize) -> Result<()> + Send) -> Attempt<()> {
         let (count, has_copies) = (self.parts.len(), !self.layout.is_in_place || self.layout.map != Map::Whole);
         self.upload(job, 0)?;
         for index in 0..count {
             job.begin_step(index as f64 / count as f64..(index + 1) as f64 / count as f64);
             self.record(job, index)?;
             if count > 1 && has_copies {
-                job.finish_while(|copies| {
-                    (index + 1..count).take(1).try_for_each(|next| self.upload(copies, next))?;
-                    index.checked_sub(1).map_or(Ok(()), |last| take(copies, last))
-                })?;
+                let mut copies: Vec<Transfer> = Vec::new();
+                if index + 1 < count && !self.layout.is_in_place {
+                    copies.push(Box::new(|job| self.upload(job, index + 1)));
+                }
+                if index > 0 && self.layout.map != Map::Whole {
+                    copies.push(Box::new(|job| take(job, index - 1)));
+                }
+                job.finish_while(copies)?;
             }
             // Looking now and then spares the rest of a run that must be done again.
-            if self.has_status && (index + 1 == count || (has_copies && index.is_power_of_two())) {
+            if has_status(self.request) && (index + 1 == count || (has_copies && index.is_power_of_two())) {
                 match job.read_vec::<u32>(&self.buffers.status, STATUS_WORDS)? {
                     status if status[HAS_MISFIT] != 0 => return Err(Stop::Misfit),
                     status if status[HAS_DOUBT] != 0 => return Err(Stop::Doubt),

@@ -16,7 +16,7 @@ use self::general::Wanted;
 use self::tiling::Batch;
 use super::cost::MISSING;
 use super::runs::Runs;
-use super::search::{Attempt, Search, Stop};
+use super::search::{Attempt, Search};
 use super::shortlist::Neighbor;
 use crate::parts::parts;
 use crate::stored::Stored;
@@ -24,13 +24,6 @@ use crate::stored::Stored;
 /// More neighbours than this are sorted out on the host.
 const MAX_KEPT: usize = registry::GATHERED / 2;
 const MAX_RESULT_BYTES: usize = 1 << 30;
-
-fn retry_smaller<T>(job: &mut Job, mut attempt: impl FnMut(&mut Job) -> Attempt<T>) -> Attempt<T> {
-    job.retry_smaller(|job| match attempt(job) {
-        Err(Stop::Runtime(error)) => Err(error),
-        outcome => Ok(outcome),
-    })?
-}
 
 /// `k` neighbours for each query. They stay on the device if they take a small part of its memory.
 pub fn nearest(job: &mut Job, search: &Search, k: usize, step: Range<f64>) -> Attempt<Stored<Neighbor>> {
@@ -41,7 +34,7 @@ pub fn nearest(job: &mut Job, search: &Search, k: usize, step: Range<f64>) -> At
         runs(job, search, k, MISSING, step)?.for_each(k, || job.report(0.0), fill)?;
         return Ok(nearest.into());
     }
-    retry_smaller(job, |job| {
+    job.retry_smaller(|job| {
         let (mut size, row_bytes) = (queries, k * size_of::<Neighbor>());
         let is_large = |size| size * row_bytes > MAX_RESULT_BYTES || job.check_fits(&[size * row_bytes; 3]).is_err();
         while size > 256 && is_large(size) && !search.is_unread() {
@@ -69,7 +62,7 @@ fn nearest_in_batch(job: &mut Job, batch: &Batch, k: usize) -> Attempt<Buffer> {
 
 /// For each query, at least its `k` nearest of the rows that cost less than `ceiling`.
 pub fn runs(job: &mut Job, search: &Search, k: usize, ceiling: u32, step: Range<f64>) -> Attempt<Runs> {
-    retry_smaller(job, |job| {
+    job.retry_smaller(|job| {
         let (batch, mut runs) = (Batch { search, queries: 0..search.query.len(), step: step.clone() }, Runs::default());
         general::search(job, &batch, Wanted { k, ceiling, runs: Some(&mut runs) })?;
         Ok(runs)
