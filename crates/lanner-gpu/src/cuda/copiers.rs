@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::{Error, Result};
+use crate::{Error, Result, with_helpers};
 
 /// For each direction.
 pub const MAX_COPIERS: usize = 8;
@@ -41,9 +41,9 @@ impl Copiers {
             builder.build().map_err(|error| Error::Driver(format!("cannot start threads: {error}")))
         });
         let mut outcomes = vec![Ok(()); 1 + taken];
-        helpers.as_ref().map_err(Error::clone)?.in_place_scope(|scope| {
-            let ((own, others), copy) = (outcomes.split_at_mut(1), &copy);
-            (1..).zip(others).for_each(|(index, outcome)| scope.spawn(move |_| *outcome = copy(index)));
+        let ((own, others), copy) = (outcomes.split_at_mut(1), &copy);
+        with_helpers(helpers.as_ref().map_err(Error::clone)?, |send| {
+            (1..).zip(others).for_each(|(index, outcome)| send(Box::new(move || *outcome = copy(index))));
             own[0] = copy(0);
         });
         self.idle.fetch_add(taken, Relaxed);

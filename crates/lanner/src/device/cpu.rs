@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use bytemuck::{Pod, Zeroable};
-use lanner_gpu::{Buffer, Error, Pool, Reporter, Reservation, Result, Stats};
+use lanner_gpu::{Buffer, Error, Pool, Reporter, Reservation, Result, Stats, with_helpers};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
@@ -233,19 +233,19 @@ impl CpuJob<'_> {
             lead(&|| ())?;
         } else {
             let (idle, run_next) = (&idle, &run_next);
-            cpu.helpers()?.in_place_scope(|scope| {
+            with_helpers(&*cpu.helpers()?, |send| {
                 lead(&|| {
                     let free =
                         if next.load(Relaxed) + 1 < tasks { std::mem::take(&mut *idle.lock()) } else { Vec::new() };
                     for worker in free {
                         cpu.wanted_helpers.fetch_add(1, Relaxed);
-                        scope.spawn(move |_| {
+                        send(Box::new(move || {
                             cpu.wanted_helpers.fetch_sub(1, Relaxed);
                             let start = Instant::now();
                             let may_stay = || cpu.wanted_helpers.load(Relaxed) == 0 || start.elapsed().as_millis() < 10;
                             while run_next(worker).is_some() && may_stay() {}
                             idle.lock().push(worker);
-                        });
+                        }));
                     }
                 })
             })?;
