@@ -15,7 +15,9 @@ from pathlib import Path
 
 import lanner
 import scale
+import sharing
 import workloads
+from cascade_cases import cascade_cases
 from cases import Case, Target, image_cases, require
 from page import update_table
 from peers import Peer, set_threads
@@ -103,11 +105,8 @@ def main() -> None:
 
     workloads.write(options.inputs)
     set_threads(options.threads)
-    cases = [
-        case
-        for case in image_cases(options.inputs) + search_cases(options.inputs) + template_cases(options.inputs)
-        if re.search(options.only, case.name)
-    ]
+    kinds = image_cases, search_cases, template_cases, cascade_cases
+    cases = [case for kind in kinds for case in kind(options.inputs) if re.search(options.only, case.name)]
     hardware = [info for info in lanner.devices() if not info.is_software]
     for backend in options.devices:
         # The first device of a back end is its best.
@@ -117,10 +116,14 @@ def main() -> None:
             own = [case for case in cases if is_gpu or not case.is_for_gpus_only]
             for case, in_rust in zip(own, time_in_rust(own, info.name, options), strict=True):
                 update_table(options.page, title, HEADER, [measure(case, info, device, in_rust, options)])
-            if is_gpu and re.search(options.only, scale.HEADER[0]):
-                rows = scale.rows_for(options.inputs, info.name, median_ms)
-                print(*map(" | ".join, rows), sep="\n", flush=True)
-                update_table(options.page, f"{title}, under a memory limit", scale.HEADER, rows)
+            for subject, header, rows_for in [
+                ("under a memory limit", scale.HEADER, partial(scale.rows_for, median_ms=median_ms)),
+                ("shared", sharing.HEADER, sharing.rows_for),
+            ]:
+                if is_gpu and re.search(options.only, header[0]):
+                    rows = rows_for(options.inputs, info.name)
+                    print(*map(" | ".join, rows), sep="\n", flush=True)
+                    update_table(options.page, f"{title}, {subject}", header, rows)
 
 
 if __name__ == "__main__":

@@ -66,6 +66,14 @@ def all_work(inputs: Path) -> Iterator[Work]:
         best,
         lambda found: require(found[:2] == (48_123, 49_000), f"{found} is wrong"),
     )
+    crowd = np.tile(lanner.imread(inputs / "faces_1920x1080.pgm"), (12, 7))[:12_000, :12_000].copy()
+    detect = partial(lanner.Cascade("face").detect, crowd)
+    yield Work(
+        "detect faces in 12000x12000",
+        "64MB",
+        detect,
+        lambda boxes: require(np.array_equal(boxes, detect(device="cpu")), "the boxes are not the CPU's"),
+    )
 
 
 def stopping_ms(call: Callable[[], object], after_seconds: float) -> float:

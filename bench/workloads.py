@@ -25,10 +25,10 @@ def photo(name: str) -> U8:
     return np.asarray(cv2.cvtColor(cv2.imread(str(PHOTOS / name)), cv2.COLOR_BGR2GRAY))
 
 
-def mosaic(width: int, height: int, seed: int) -> U8:
+def mosaic(width: int, height: int, seed: int, names: list[str] = NAMES) -> U8:
     """Randomly rotated, scaled and flipped crops, cross-faded so that seams add few features."""
     rng = default_rng(seed)
-    photos = [photo(name) for name in NAMES]
+    photos = [photo(name) for name in names]
     side = TILE + FADE
     ramp = np.minimum(1, np.minimum(np.arange(side) + 0.5, np.arange(side)[::-1] + 0.5) / FADE)
     weight = np.outer(ramp, ramp).astype(np.float32)
@@ -43,6 +43,17 @@ def mosaic(width: int, height: int, seed: int) -> U8:
             crop = cv2.warpAffine(src, warp, (side, side), flags=flags, borderMode=cv2.BORDER_REFLECT)
             out[y : y + side, x : x + side] += weight * crop
     return to_u8(out[FADE : FADE + height, FADE : FADE + width])
+
+
+def faces() -> U8:
+    """Eight faces of 56 to 480 pixels, on a mosaic without people."""
+    frame = mosaic(1920, 1080, 5, [name for name in NAMES if name not in ("astronaut.png", "camera.png")])
+    head, lefts = photo("astronaut.png")[36:196, 144:304], [80, 320, 600, 900, 1300, 120, 700, 1500]
+    tops, sides = [80, 120, 60, 100, 60, 520, 480, 640], [56, 80, 120, 170, 240, 340, 480, 100]
+    for index, (x, y, side) in enumerate(zip(lefts, tops, sides, strict=True)):
+        face = cv2.resize(head, (side, side), interpolation=cv2.INTER_AREA if side < len(head) else cv2.INTER_CUBIC)
+        frame[y : y + side, x : x + side] = face[:, ::-1] if index % 2 else face
+    return frame
 
 
 def to_u8(values: NDArray[np.floating]) -> U8:
@@ -131,6 +142,8 @@ def write(out: Path) -> None:
     images = {f"scene_{w}x{h}": mosaic(w, h, seed) for seed, (w, h) in enumerate([(1920, 1080), (3840, 2160)])}
     images["scene_8192x8192"] = np.tile(images["scene_3840x2160"][:2048, :2048], (4, 4))
     images["scene_640x480"] = mosaic(640, 480, 6)
+    images["faces_1920x1080"] = faces()
+    images["faces_640x480"] = images["faces_1920x1080"][:480, :640]
     warped = cv2.warpPerspective(images["scene_1920x1080"], HOMOGRAPHY, (1920, 1080), flags=cv2.INTER_CUBIC)
     images["warped_1920x1080"] = noisy(warped, 1, default_rng(13))
     for name, image in images.items():

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use lanner::{
-    Algorithm, Array, ArrayView, Color, CorrelateOptions, Device, DeviceOptions, Element, Homography, IntegralOptions,
-    KnnOptions, MatchOptions, Method, TemplateOptions, convolve, find_homography, imread, integral, knn,
-    match_features, match_images, match_template, radius_search, sift,
+    Algorithm, Array, ArrayView, Cascade, Color, CorrelateOptions, Device, DeviceOptions, Element, Homography,
+    IntegralOptions, KnnOptions, MatchOptions, Method, TemplateOptions, convolve, find_homography, imread, integral,
+    knn, match_features, match_images, match_template, radius_search, sift,
 };
 use ndarray::{Array2, ArrayD};
 use ndarray_npy::{ReadableElement, read_npy};
@@ -106,6 +106,11 @@ fn run(device: &Device, job: &str) -> Result<(f64, usize)> {
             let options = CorrelateOptions { algorithm: algorithm_of(algorithm)?, ..Default::default() };
             let (ms, sums) = time(|| convolve(device, &image, &kernel, &options))?;
             (ms, best_place(&sums, -1.0)?)
+        }
+        ["detect", cascade, image] => {
+            let (cascade, image) = (Cascade::new(cascade)?, device.upload(&imread(image, Color::Gray)?)?);
+            let (ms, objects) = time(|| cascade.detect(device, &image, &Default::default()))?;
+            (ms, objects.iter().map(|object| object.neighbors).sum())
         }
         ["homography", pairs] => {
             let pairs: Array2<f32> = read_npy(pairs)?;

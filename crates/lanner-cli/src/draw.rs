@@ -172,8 +172,8 @@ pub fn keypoints(path: &Path, photo: &Path, white: Option<f32>, keypoints: &[Key
 }
 
 /// The outlines of boxes of x, y, width and height.
-pub fn boxes(path: &Path, photo: &Path, boxes: impl IntoIterator<Item = [usize; 4]>) -> Result<()> {
-    let mut canvas = Canvas::new(&[photo], None)?;
+pub fn boxes(path: &Path, photo: &Path, white: Option<f32>, boxes: impl IntoIterator<Item = [usize; 4]>) -> Result<()> {
+    let mut canvas = Canvas::new(&[photo], white)?;
     for [x, y, width, height] in boxes {
         let corners = [[x, y], [x + width, y + height]].map(|corner| canvas.place(0, corner.map(|at| at as f32 - 0.5)));
         let mut outline = PathBuilder::new();

@@ -18,7 +18,7 @@ pub struct Common {
     memory_limit: Option<usize>,
     /// CPU threads to use [default: all].
     #[arg(long, value_name = "N")]
-    threads: Option<usize>,
+    pub threads: Option<usize>,
     /// Print the result as JSON.
     #[arg(long)]
     pub json: bool,
@@ -42,16 +42,25 @@ pub fn both<A: Send, B>(one: impl FnOnce() -> A + Send, other: impl FnOnce() -> 
     })
 }
 
-/// Runs one call with a progress bar, which shows on a terminal if the call is slow and is cleared after it.
-pub fn with_progress<T>(device: &Device, call: impl FnOnce(&Device) -> lanner::Result<T>) -> lanner::Result<T> {
+/// Takes an operation and the share of it that is done. The bar shows on a terminal if the work is slow, and is cleared
+/// when this is dropped.
+pub fn progress_bar() -> impl Fn(&'static str, f64) {
     const STEPS: u64 = 1000;
     let style = ProgressStyle::with_template("{msg:10} {wide_bar} {percent:>3}% {eta}").expect("the template is valid");
     let bar = ProgressBar::new(STEPS).with_style(style).with_finish(ProgressFinish::AndClear);
-    call(&device.with_monitor(move |progress| {
+    move |operation, share| {
         if bar.elapsed() > Duration::from_millis(250) {
-            bar.set_message(progress.operation);
-            bar.set_position((progress.fraction * STEPS as f64) as u64);
+            bar.set_message(operation);
+            bar.set_position((share * STEPS as f64) as u64);
         }
+    }
+}
+
+/// Runs one call with a progress bar.
+pub fn with_progress<T>(device: &Device, call: impl FnOnce(&Device) -> lanner::Result<T>) -> lanner::Result<T> {
+    let show = progress_bar();
+    call(&device.with_monitor(move |progress| {
+        show(progress.operation, progress.fraction);
         ControlFlow::Continue(())
     }))
 }

@@ -1,6 +1,7 @@
 //! The `lanner` command, as a library so that the Python package can install it too.
 
 mod commands {
+    pub mod detect;
     pub mod devices;
     pub mod features;
     pub mod filter;
@@ -34,6 +35,8 @@ enum Command {
     Features(commands::features::Arguments),
     /// Finds the nearest neighbours of descriptors, exactly.
     Knn(commands::knn::Arguments),
+    /// Finds faces, eyes or other objects with a cascade.
+    Detect(commands::detect::Arguments),
     /// Scores a template at each place in a scene, and gives the best.
     Template(commands::template::Arguments),
     /// Slides a kernel over an image and sums the products.
@@ -52,6 +55,7 @@ pub fn run(command_line: impl IntoIterator<Item = OsString>) -> u8 {
         Ok(Command::Match(arguments)) => commands::matching::run(&arguments),
         Ok(Command::Features(arguments)) => commands::features::run(&arguments),
         Ok(Command::Knn(arguments)) => commands::knn::run(&arguments),
+        Ok(Command::Detect(arguments)) => commands::detect::run(&arguments),
         Ok(Command::Template(arguments)) => commands::template::run(&arguments),
         Ok(Command::Correlate(arguments)) => commands::filter::run(&arguments, false),
         Ok(Command::Convolve(arguments)) => commands::filter::run(&arguments, true),

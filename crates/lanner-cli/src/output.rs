@@ -1,5 +1,6 @@
 //! Writing results.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{BufWriter, ErrorKind, Write};
 use std::path::Path;
@@ -21,10 +22,13 @@ pub fn print(text: impl std::fmt::Display) -> Result<()> {
 }
 
 /// Refuses an output that would replace an input.
-pub fn check_spares_inputs(output: Option<&Path>, inputs: &[&Path]) -> Result<()> {
-    if let Some(output) = output.and_then(|output| fs::canonicalize(output).ok()) {
-        let is_input = inputs.iter().any(|input| fs::canonicalize(input).is_ok_and(|input| input == output));
-        ensure!(!is_input, "{} is an input, and would be overwritten", output.display());
+pub fn check_spares_inputs(
+    outputs: impl IntoIterator<Item: AsRef<Path>>,
+    inputs: impl IntoIterator<Item: AsRef<Path>>,
+) -> Result<()> {
+    let inputs: HashSet<_> = inputs.into_iter().flat_map(fs::canonicalize).collect();
+    for output in outputs.into_iter().flat_map(fs::canonicalize) {
+        ensure!(!inputs.contains(&output), "{} is an input, and would be overwritten", output.display());
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod calls;
+mod cascade;
 mod correlation;
 mod device;
 mod features;
@@ -27,6 +28,7 @@ mod _lanner {
     #[pymodule_export]
     use crate::{
         arrays::{DeviceArray, imread},
+        cascade::Cascade,
         correlation::{Template, correlate},
         device::{Device, DeviceInfo, Stats, devices},
         features::{Features, sift},

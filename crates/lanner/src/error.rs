@@ -37,7 +37,7 @@ pub enum Error {
         /// The system's error.
         cause: std::io::Error,
     },
-    /// A file is not an image that can be decoded.
+    /// A file is not an image or a cascade that can be decoded.
     #[error("cannot decode {}: {reason}", path.display())]
     Decode {
         /// The file.

@@ -18,6 +18,7 @@
 //! stay there until they are read, which is why their accessors return a [`Result`].
 
 mod array;
+mod cascade;
 mod correlation;
 mod count;
 mod device;
@@ -37,6 +38,7 @@ mod sift;
 mod stored;
 
 pub use array::{Array, ArrayView, Color, Element, ElementType, imread};
+pub use cascade::{Cascade, DetectOptions, Detection};
 pub use correlation::{
     Algorithm, CorrelateOptions, Location, Method, Mode, Template, TemplateOptions, convolve, convolve_into, correlate,
     correlate_into, match_template,

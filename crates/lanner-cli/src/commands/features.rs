@@ -34,9 +34,10 @@ pub struct Arguments {
 pub fn run(
     Arguments { image: path, output, mask, keypoints: given, draw: picture, common, features: flags }: &Arguments,
 ) -> Result<bool> {
-    let inputs: Vec<&Path> = [Some(&**path), mask.as_deref(), given.as_deref()].into_iter().flatten().collect();
-    check_spares_inputs(output.as_deref(), &inputs)?;
-    check_spares_inputs(picture.as_deref(), &inputs)?;
+    check_spares_inputs(
+        output.iter().chain(picture),
+        [Some(&**path), mask.as_deref(), given.as_deref()].iter().flatten(),
+    )?;
     let read = |path| imread(path, Color::Gray);
     let (device, (image, mask, given)) = common.open_device_while(|| {
         Ok((read(path)?, mask.as_ref().map(read).transpose()?, given.as_deref().map(read_keypoints).transpose()?))

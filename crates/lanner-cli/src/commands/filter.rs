@@ -34,7 +34,7 @@ pub fn run(
     Arguments { image, kernel, output, mode, color, algorithm, common }: &Arguments,
     is_turned: bool,
 ) -> Result<bool> {
-    check_spares_inputs(Some(output), &[image, kernel])?;
+    check_spares_inputs(Some(output), [image, kernel])?;
     let (device, [image, kernel]) =
         common.open_device_while(|| Ok([images::read(image, *color)?, images::read(kernel, false)?]))?;
     let options = CorrelateOptions { mode: *mode, algorithm: algorithm.chosen() };

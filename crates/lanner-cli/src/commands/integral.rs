@@ -28,7 +28,7 @@ pub struct Arguments {
 }
 
 pub fn run(&Arguments { ref image, ref output, kind, wrap, color, ref common }: &Arguments) -> Result<bool> {
-    check_spares_inputs(Some(output), &[image])?;
+    check_spares_inputs(Some(output), [image])?;
     let (device, image) = common.open_device_while(|| images::read(image, color))?;
     let sums = with_progress(&device, |device| integral(device, &image, &IntegralOptions { kind, wrap }))?;
     match sums.sum_type() {

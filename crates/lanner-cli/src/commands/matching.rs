@@ -40,7 +40,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<bool> {
     let Arguments { ratio, cross_check, threshold, seed, .. } = *arguments;
     let (common, paths, options) = (&arguments.common, [&*arguments.a, &*arguments.b], arguments.features.options());
-    check_spares_inputs(arguments.draw.as_deref(), &paths)?;
+    check_spares_inputs(arguments.draw.as_deref(), paths)?;
     let (device, images) = common.open_device_while(|| {
         let (a, b) = both(|| imread(paths[0], Color::Gray), || imread(paths[1], Color::Gray));
         Ok([a?, b?])

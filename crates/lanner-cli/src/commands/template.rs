@@ -1,4 +1,4 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use lanner::{Location, Method, Template, TemplateOptions};
@@ -38,9 +38,10 @@ pub struct Arguments {
 pub fn run(
     Arguments { scene: path, template, method, mask, output, draw: picture, color, algorithm, common }: &Arguments,
 ) -> Result<bool> {
-    let inputs: Vec<&Path> = [Some(&**path), Some(template), mask.as_deref()].into_iter().flatten().collect();
-    check_spares_inputs(output.as_deref(), &inputs)?;
-    check_spares_inputs(picture.as_deref(), &inputs)?;
+    check_spares_inputs(
+        output.iter().chain(picture),
+        [Some(&**path), Some(template), mask.as_deref()].iter().flatten(),
+    )?;
     let (device, (scene, part, mask)) = common.open_device_while(|| {
         let mask = mask.as_deref().map(|mask| images::read(mask, false)).transpose()?;
         Ok((images::read(path, *color)?, images::read(template, *color)?, mask))
@@ -54,7 +55,7 @@ pub fn run(
         images::save_floats(output, &with_progress(&device, |device| template.scores(device, &scene))?)?;
     }
     if let Some(picture) = picture {
-        draw::boxes(picture, path, [[x, y, width, height]])?;
+        draw::boxes(picture, path, None, [[x, y, width, height]])?;
     }
     if common.json {
         print(json!({

@@ -8,6 +8,7 @@ the share that is done. An exception from it, or Ctrl-C, stops the call. Calls r
 
 from lanner import _lanner
 from lanner._arrays import imread
+from lanner._cascade import Cascade, Detections
 from lanner._correlation import convolve, correlate
 from lanner._descriptors import TrainSet
 from lanner._errors import DecodeError, DeviceError, InvalidInputError, LannerError, OutOfMemoryError
@@ -22,7 +23,9 @@ from lanner._template import Location, Template, match_template
 
 __version__: str = _lanner.version
 __all__ = [
+    "Cascade",
     "DecodeError",
+    "Detections",
     "Device",
     "DeviceArray",
     "DeviceError",

@@ -11,6 +11,7 @@ from lanner._errors import InvalidInputError
 from lanner._lanner import DeviceArray
 
 Image: TypeAlias = NDArray[np.uint8] | NDArray[np.uint16] | NDArray[np.float32]
+Size: TypeAlias = int | tuple[int, int] | None
 
 
 def packed(array: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
@@ -80,6 +81,15 @@ def as_points(points: ArrayLike, name: str) -> NDArray[np.float64]:
     if array.size and array.shape[1:] not in ((2,), (1, 2)):
         raise InvalidInputError(f"{name} has shape {array.shape}, but must be N x 2")
     return array.reshape(-1, 2)
+
+
+def as_size(size: Size, name: str) -> tuple[int, int] | None:
+    if size is None:
+        return None
+    if np.shape(size) not in ((), (2,)) or np.asarray(size).dtype.kind not in "iu":
+        raise InvalidInputError(f"{name} is {size}, but must be a side, or a width and a height, in whole pixels")
+    width, height = np.broadcast_to(size, 2).tolist()
+    return width, height
 
 
 def imread(path: str | os.PathLike[str], color: bool = False) -> Image:

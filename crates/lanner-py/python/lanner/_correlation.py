@@ -1,24 +1,11 @@
-from typing import Any, TypeAlias
+from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from lanner import _lanner
-from lanner._arrays import as_image, as_numbers
+from lanner._arrays import Size, as_image, as_numbers, as_size
 from lanner._devices import DeviceLike, Progress, device_of, resolve
-from lanner._errors import InvalidInputError
 from lanner._lanner import DeviceArray
-
-Tile: TypeAlias = int | tuple[int, int] | None
-
-
-def as_choice(algorithm: str, tile: Tile) -> tuple[str, tuple[int, int] | None]:
-    if tile is None:
-        return algorithm, None
-    if np.shape(tile) not in ((), (2,)):
-        raise InvalidInputError(f"tile is {tile}, but must be a side, or a width and a height")
-    width, height = np.broadcast_to(tile, 2).tolist()
-    return algorithm, (width, height)
 
 
 def apply_kernel(
@@ -26,7 +13,7 @@ def apply_kernel(
     kernel: ArrayLike | DeviceArray,
     mode: str,
     algorithm: str,
-    tile: Tile,
+    tile: Size,
     device: DeviceLike,
     progress: Progress,
     *,
@@ -34,7 +21,7 @@ def apply_kernel(
 ) -> Any:
     inputs = as_image(as_numbers(image), "image"), as_image(as_numbers(kernel), "kernel")
     return _lanner.correlate(
-        resolve(device, device_of(*inputs)), progress, *inputs, mode, as_choice(algorithm, tile), turned
+        resolve(device, device_of(*inputs)), progress, *inputs, mode, (algorithm, as_size(tile, "tile")), turned
     )
 
 
@@ -44,7 +31,7 @@ def correlate(
     mode: str = "valid",
     *,
     algorithm: str = "auto",
-    tile: Tile = None,
+    tile: Size = None,
     device: DeviceLike = None,
     progress: Progress = None,
 ) -> Any:
@@ -68,7 +55,7 @@ def convolve(
     mode: str = "valid",
     *,
     algorithm: str = "auto",
-    tile: Tile = None,
+    tile: Size = None,
     device: DeviceLike = None,
     progress: Progress = None,
 ) -> Any:

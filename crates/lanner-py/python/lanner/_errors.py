@@ -15,4 +15,4 @@ class OutOfMemoryError(LannerError, MemoryError):
 
 
 class DecodeError(LannerError, OSError):
-    """A file is not an image that can be decoded."""
+    """A file is not an image or a cascade that can be decoded."""

@@ -18,6 +18,7 @@ _HomographySettings: TypeAlias = tuple[float, float, int, int]
 _Homography: TypeAlias = tuple[NDArray[np.float64], NDArray[np.bool_]] | None
 
 __all__ = [
+    "Cascade",
     "Device",
     "DeviceArray",
     "DeviceInfo",
@@ -108,6 +109,19 @@ class Matches:
     def distances(self) -> NDArray[np.float32]: ...
     def images(self) -> NDArray[np.int32]: ...
     def points(self) -> NDArray[np.float32]: ...
+
+@final
+class Cascade:
+    def __new__(cls, source: str | os.PathLike[str]) -> Cascade: ...
+    @property
+    def window_size(self) -> tuple[int, int]: ...
+    def detect(
+        self,
+        device: Device,
+        progress: _Progress,
+        images: Sequence[_Input],
+        options: tuple[float, int, tuple[int, int] | None, tuple[int, int] | None, bool, float | None],
+    ) -> list[tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.float64]]]: ...
 
 @final
 class Template:

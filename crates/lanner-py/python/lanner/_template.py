@@ -4,8 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lanner import _lanner
-from lanner._arrays import Image, as_image, as_mask, as_numbers
-from lanner._correlation import Tile, as_choice
+from lanner._arrays import Image, Size, as_image, as_mask, as_numbers, as_size
 from lanner._devices import DeviceLike, Progress, device_of, resolve
 from lanner._lanner import DeviceArray
 
@@ -41,10 +40,10 @@ class Template:
         mask: ArrayLike | DeviceArray | None = None,
         *,
         algorithm: str = "auto",
-        tile: Tile = None,
+        tile: Size = None,
     ) -> None:
         pixels, weights = as_image(as_numbers(template), "template"), None if mask is None else _as_weights(mask)
-        self._native = _lanner.Template(pixels, method, weights, as_choice(algorithm, tile))
+        self._native = _lanner.Template(pixels, method, weights, (algorithm, as_size(tile, "tile")))
         self._device, self._name = device_of(template), f"{pixels.shape[1]}x{pixels.shape[0]}, {method}"
 
     def scores(self, image: ArrayLike | DeviceArray, *, device: DeviceLike = None, progress: Progress = None) -> Any:
@@ -72,7 +71,7 @@ def match_template(
     mask: ArrayLike | DeviceArray | None = None,
     *,
     algorithm: str = "auto",
-    tile: Tile = None,
+    tile: Size = None,
     device: DeviceLike = None,
     progress: Progress = None,
 ) -> Any:

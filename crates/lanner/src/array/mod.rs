@@ -6,6 +6,7 @@ pub(crate) mod luma;
 mod read;
 pub(crate) mod survey;
 mod view;
+pub(crate) mod white;
 
 use bytemuck::Pod;
 

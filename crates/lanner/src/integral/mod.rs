@@ -9,7 +9,7 @@ mod cpu;
 mod gpu;
 #[cfg(feature = "kernel-source")]
 mod kernels;
-mod rows;
+pub(crate) mod rows;
 
 use bytemuck::Pod;
 use fearless_simd::dispatch;

@@ -20,9 +20,10 @@ mod tiles;
 pub(crate) use self::gpu::unread::UnreadFeatures;
 use self::scales::ScaleSpace;
 use crate::array::Shape;
+use crate::array::white::check_white_level;
 use crate::device::Job;
 use crate::error::require;
-use crate::{Array, ArrayView, Device, ElementType, Error, Features, Keypoint, Result};
+use crate::{Array, ArrayView, Device, ElementType, Features, Keypoint, Result};
 
 /// Bytes in a descriptor: 4 x 4 cells of 8 directions.
 const DESCRIPTOR_BYTES: usize = 128;
@@ -30,8 +31,6 @@ const DESCRIPTOR_BYTES: usize = 128;
 const MAX_SIDE: usize = 1 << 21;
 /// The scale on which pixels and contrasts are computed.
 const WHITE: f32 = 255.0;
-/// A pixel this many times the white level shows that the white level is wrong.
-const MAX_OVEREXPOSURE: f32 = 4.0;
 
 /// Options of [`sift`] and [`sift_describe`]. The defaults are OpenCV's.
 #[derive(Clone, Copy, Debug)]
@@ -87,9 +86,7 @@ impl SiftOptions<'_> {
         require!((0.0..=16.0).contains(&contrast), "contrast_threshold is {contrast}, but must be 0 to 16");
         require!(edge > 0.0 && edge.is_finite(), "edge_threshold is {edge}, but must be finite and above 0");
         require!((0.5..=8.0).contains(&sigma), "sigma is {sigma}, but must be 0.5 to 8");
-        if let Some(white) = self.white_level {
-            require!((1e-30..=1e30).contains(&white), "white_level is {white}, but must be 1e-30 to 1e30");
-        }
+        check_white_level(self.white_level)?;
         if let Some(Shape { width: mask_width, height: mask_height, channels, element }) =
             self.mask.map(|mask| mask.shape)
         {
@@ -118,36 +115,15 @@ struct Request<'a> {
 
 impl Request<'_> {
     fn white_level(&self) -> f32 {
-        self.options.white_level.unwrap_or(match self.image.element_type() {
-            ElementType::U8 => u8::MAX.into(),
-            ElementType::U16 => u16::MAX.into(),
-            ElementType::F32 => 1.0,
-        })
+        self.image.white_level(self.options.white_level)
     }
 
     /// Runs `work` on the request with its image in gray and checked. A GPU does both as it reads the image.
     fn on_host<T>(&self, work: impl FnOnce(&Request) -> Result<T>) -> Result<T> {
         let gray = (self.image.channels() > 1).then(|| self.image.to_gray()).transpose()?;
         let request = Request { image: gray.as_ref().map_or(self.image, Array::view), ..*self };
-        request.check_pixels()?;
+        request.image.check_exposure(self.options.white_level)?;
         work(&request)
-    }
-
-    /// Fails on the first pixel that is not finite or is far beyond white.
-    fn check_pixels(&self) -> Result<()> {
-        let (rows, white) = (self.image.rows()?, self.white_level());
-        if rows.shape.element != ElementType::F32 && self.options.white_level.is_none() {
-            return Ok(());
-        }
-        match rows.first_beyond(MAX_OVEREXPOSURE * white) {
-            None => Ok(()),
-            Some((x, y, value)) if !value.is_finite() => {
-                Err(Error::InvalidInput(format!("pixel ({x}, {y}) is {value}")))
-            }
-            Some((x, y, value)) => Err(Error::InvalidInput(format!(
-                "pixel ({x}, {y}) is {value}, but white is taken to be {white}; scale the image, or set white_level"
-            ))),
-        }
     }
 }
 

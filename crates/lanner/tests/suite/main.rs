@@ -2,6 +2,8 @@
 //!
 //! The tests of a missing back end show as ignored. They fail if `LANNER_REQUIRE` names it, and in CI for wgpu.
 
+mod cascade;
+mod cascade_reference;
 mod correlation;
 mod homography;
 mod image_matching;
@@ -81,6 +83,7 @@ fn main() {
         integral::TESTS,
         correlation::TESTS,
         template::TESTS,
+        cascade::TESTS,
     ]
     .concat()
     {

@@ -25,6 +25,7 @@ const _: () = {
         lanner::Matches,
         lanner::TrainSet,
         lanner::Template,
+        lanner::Cascade,
         Error,
     )>();
 };

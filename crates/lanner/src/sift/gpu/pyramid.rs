@@ -7,10 +7,11 @@ use lanner_gpu::{ALIGNMENT, Buffer, Job, Result, Table, Work};
 use super::layout::{Pyramid, planes_of};
 use super::registry::*;
 use crate::ArrayView;
+use crate::array::white::MAX_OVEREXPOSURE;
 use crate::sift::method::Planes;
 use crate::sift::scales::Blur;
 use crate::sift::tiles::Tile;
-use crate::sift::{MAX_OVEREXPOSURE, Request, WHITE};
+use crate::sift::{Request, WHITE};
 
 /// The blurs that make both passes in one kernel. They are the default options' radii; others pad their taps.
 static FUSED_BLURS: [(usize, &lanner_gpu::Kernel<BlurArgs, 3>); 5] =

@@ -12,8 +12,9 @@ pub mod strongest;
 
 use cubecl::prelude::*;
 
+use super::WHITE;
 use super::method::{ATAN, Planes};
-use super::{MAX_OVEREXPOSURE, WHITE};
+use crate::array::white::MAX_OVEREXPOSURE;
 
 type F4 = Vector<f32, Const<4>>;
 type U4 = Vector<u32, Const<4>>;
