@@ -38,6 +38,12 @@ def median_ms(call: Callable[[], object]) -> float:
     return 1e3 * statistics.median(times[1:])
 
 
+GPU_TABLES: list[tuple[str, list[str], Callable[[Path, str], list[list[str]]]]] = [
+    ("under a memory limit", scale.HEADER, partial(scale.rows_for, median_ms=median_ms)),
+    ("shared", sharing.HEADER, sharing.rows_for),
+]
+
+
 def figure(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:#.3g}".rstrip(".")
 
@@ -116,10 +122,7 @@ def main() -> None:
             own = [case for case in cases if is_gpu or not case.is_for_gpus_only]
             for case, in_rust in zip(own, time_in_rust(own, info.name, options), strict=True):
                 update_table(options.page, title, HEADER, [measure(case, info, device, in_rust, options)])
-            for subject, header, rows_for in [
-                ("under a memory limit", scale.HEADER, partial(scale.rows_for, median_ms=median_ms)),
-                ("shared", sharing.HEADER, sharing.rows_for),
-            ]:
+            for subject, header, rows_for in GPU_TABLES:
                 if is_gpu and re.search(options.only, header[0]):
                     rows = rows_for(options.inputs, info.name)
                     print(*map(" | ".join, rows), sep="\n", flush=True)

@@ -110,7 +110,7 @@ impl<'a> Pass<'a> {
                 for tap in table[piece.down_taps as usize..].iter_mut().filter(|_| source.is_picked) {
                     let row = (*tap >> TAP_SHIFT) as usize;
                     picked.extend(picked.last().map_or(row, |&last: &usize| row.max(last + 1))..row + 2);
-                    *tap = ((picked.len() - 2) as u32) << TAP_SHIFT | *tap % (1 << TAP_SHIFT);
+                    *tap -= ((row + 2 - picked.len()) as u32) << TAP_SHIFT;
                 }
             }
             picked

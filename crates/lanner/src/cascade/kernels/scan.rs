@@ -73,10 +73,8 @@ fn prepare(
             rows |= bit;
         }
     }
-    if comptime![!is_lbp] {
-        if args.has_tilted != 0 {
-            tilt(sums, tile, is_stored);
-        }
+    if args.has_tilted != 0 {
+        tilt(sums, tile, is_stored);
     }
     rows
 }
