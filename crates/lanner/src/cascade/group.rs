@@ -1,6 +1,6 @@
 //! From windows to objects, as by OpenCV's `groupRectangles`, but without comparing every pair.
 
-use std::ops::RangeInclusive;
+use std::ops::Range;
 
 use super::{DetectOptions, Detection};
 use crate::ArrayView;
@@ -28,25 +28,24 @@ pub fn objects(windows: Vec<Detection>, image: &ArrayView, options: &DetectOptio
     objects
 }
 
-/// Calls `visit` with the index of each box whose corner is in the ranges. The boxes are ordered by `y` and `x`.
-fn for_each_within(
-    boxes: &[Detection],
-    xs: RangeInclusive<usize>,
-    ys: RangeInclusive<usize>,
-    mut visit: impl FnMut(usize),
-) {
-    let mut index = boxes.partition_point(|found| found.y < *ys.start());
-    while let Some(found) = boxes.get(index).filter(|found| found.y <= *ys.end()) {
-        if xs.contains(&found.x) {
-            visit(index);
-            index += 1;
-            continue;
+/// Calls `visit` with each index among `rows` whose box has its corner in the columns. The boxes are ordered by `y` and `x`.
+fn for_each_within(boxes: &[Detection], rows: Range<usize>, xs: Range<usize>, mut visit: impl FnMut(usize)) {
+    const AT_ONCE: usize = 32;
+    let mut first = rows.start;
+    while first < rows.end {
+        // A mask spares a branch for each box, which could not be predicted.
+        let some = &boxes[first..rows.end.min(first + AT_ONCE)];
+        let is_within = |found: &Detection| u32::from(found.x.wrapping_sub(xs.start) < xs.len());
+        let mut mask = some.iter().rev().fold(0, |mask, found| mask << 1 | is_within(found));
+        while mask != 0 {
+            visit(first + mask.trailing_zeros() as usize);
+            mask &= mask - 1;
         }
-        let next = (found.y + usize::from(found.x > *xs.end()), *xs.start());
-        let is_before = |other: &Detection| (other.y, other.x) < next;
-        // Most rows have few boxes.
-        let near = boxes[index..].iter().take(8).position(|other| !is_before(other));
-        index += near.unwrap_or_else(|| boxes[index..].partition_point(is_before));
+        first += some.len();
+        if let Some(found) = boxes[first..rows.end].first() {
+            let next = (found.y + usize::from(found.x >= xs.end), xs.start);
+            first += boxes[first..rows.end].partition_point(|other| (other.y, other.x) < next);
+        }
     }
 }
 
@@ -62,9 +61,11 @@ impl Sets {
         member
     }
 
-    fn join(&mut self, a: usize, b: usize) {
-        let (a, b) = (self.find(a), self.find(b));
-        self.0[a.max(b)] = a.min(b);
+    /// Joins a member's set to the one that `name` names, and gives the name of both.
+    fn join(&mut self, name: usize, member: usize) -> usize {
+        let other = if self.0[member] == name { name } else { self.find(member) };
+        self.0[name.max(other)] = name.min(other);
+        name.min(other)
     }
 }
 
@@ -74,24 +75,26 @@ fn means(mut windows: Vec<Detection>) -> Vec<Detection> {
     windows.sort_unstable_by_key(|window| (size(window), window.y, window.x));
     let (mut sets, mut sizes, mut start) = (Sets((0..windows.len()).collect()), Vec::new(), 0);
     for alike in windows.chunk_by(|a, b| size(a) == size(b)) {
-        sizes.push((start, alike));
+        sizes.push(start..start + alike.len());
         start += alike.len();
     }
     // Widths and heights rise together.
-    for (index, &(start, smaller)) in sizes.iter().enumerate() {
-        let (width, height) = size(&smaller[0]);
+    for (index, smaller) in sizes.iter().enumerate() {
+        let (width, height) = size(&windows[smaller.start]);
         let reach = (TOLERANCE * (width + height) as f64 * 0.5) as usize;
-        for &(larger_start, larger) in &sizes[index..] {
-            let growth = [larger[0].width - width, larger[0].height - height];
+        for larger in &sizes[index..] {
+            let growth = [windows[larger.start].width - width, windows[larger.start].height - height];
             if growth[0].max(growth[1]) > 2 * reach {
                 break;
             }
-            for (own, window) in (start..).zip(smaller) {
-                let near = |edge: usize, growth| Some(edge.saturating_sub(reach)..=(edge + reach).checked_sub(growth)?);
-                if let (Some(xs), Some(ys)) = (near(window.x, growth[0]), near(window.y, growth[1])) {
-                    let ys = if larger_start == start { window.y..=*ys.end() } else { ys };
-                    for_each_within(larger, xs, ys, |other| sets.join(own, larger_start + other));
-                }
+            let near = |edge: usize, growth| edge.saturating_sub(reach)..(edge + reach + 1).saturating_sub(growth);
+            let mut rows = larger.start..larger.start;
+            for own in smaller.clone() {
+                let ys = near(windows[own].y, growth[1]);
+                rows.start += windows[rows.start..larger.end].iter().take_while(|other| other.y < ys.start).count();
+                rows.end += windows[rows.end..larger.end].iter().take_while(|other| other.y < ys.end).count();
+                let (xs, mut name) = (near(windows[own].x, growth[0]), sets.find(own));
+                for_each_within(&windows, rows.start.max(own + 1)..rows.end, xs, |other| name = sets.join(name, other));
             }
         }
     }
@@ -120,13 +123,13 @@ fn without_nested(mut objects: Vec<Detection>) -> Vec<Detection> {
     for (index, outer) in objects.iter().enumerate() {
         let grown = |edge: usize, side: usize| {
             let margin = (side as f64 * TOLERANCE).round_ties_even() as usize;
-            edge.saturating_sub(margin)..=edge + side + margin
+            edge.saturating_sub(margin)..edge + side + margin
         };
         let (xs, ys) = (grown(outer.x, outer.width), grown(outer.y, outer.height));
-        let (right, bottom) = (*xs.end(), *ys.end());
-        for_each_within(&objects, xs, ys, |other| {
+        let [first, end] = [ys.start, ys.end].map(|y| objects.partition_point(|object| object.y < y));
+        for_each_within(&objects, first..end, xs.clone(), |other| {
             let inner = &objects[other];
-            let is_inside = other != index && inner.x + inner.width <= right && inner.y + inner.height <= bottom;
+            let is_inside = other != index && inner.x + inner.width <= xs.end && inner.y + inner.height <= ys.end;
             is_nested[other] |= is_inside && (outer.neighbors > inner.neighbors.max(3) || inner.neighbors < 3);
         });
     }

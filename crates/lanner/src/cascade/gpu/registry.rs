@@ -92,8 +92,8 @@ lanner_gpu::arguments! {
 // `vectors` and `words` are the same cascade. The stored forms keep a tile that is too large for shared memory in `tiles`.
 lanner_gpu::kernels! {
     pub static CASCADE_RESIZE = resize::resize(image, table, pixels; ResizeArgs), threads THREADS as u32;
-    pub static CASCADE_HAAR = scan::scan(vectors, words, table, pixels, tiles, marks, hits; ScanArgs; false, shared_tile_words(target)), threads THREADS as u32, for target in [];
-    pub static CASCADE_LBP = scan::scan(vectors, words, table, pixels, tiles, marks, hits; ScanArgs; true, shared_tile_words(target)), threads THREADS as u32, for target in [];
+    pub static CASCADE_HAAR = scan::scan(vectors, words, table, pixels, tiles, marks, hits; ScanArgs; false, shared_tile_words(target)), threads THREADS as u32, cubes 5, for target in [];
+    pub static CASCADE_LBP = scan::scan(vectors, words, table, pixels, tiles, marks, hits; ScanArgs; true, shared_tile_words(target)), threads THREADS as u32, cubes 5, for target in [];
     pub static CASCADE_HAAR_STORED = scan::scan(vectors, words, table, pixels, tiles, marks, hits; ScanArgs; false, 0), threads THREADS as u32;
     pub static CASCADE_LBP_STORED = scan::scan(vectors, words, table, pixels, tiles, marks, hits; ScanArgs; true, 0), threads THREADS as u32;
     pub static CASCADE_SKIPS = skips::drop_skipped(marks, hits; SkipArgs), threads THREADS as u32;

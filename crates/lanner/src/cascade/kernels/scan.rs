@@ -18,7 +18,7 @@ use crate::cascade::program::MAX_TILE_WORDS;
 
 const BANKS: u32 = TILE_SIDE as u32;
 const WINDOWS: usize = TILE_SIDE * TILE_SIDE;
-const FEW: u32 = 32;
+const FEW: u32 = 64;
 /// The windows in each bank, in all, and in the fullest. Two stages have a set each.
 const COUNTERS: u32 = BANKS + 2;
 const NONE: u32 = u32::MAX;
