@@ -9,7 +9,7 @@ import cv2
 import lanner
 import numpy as np
 from numpy.typing import NDArray
-from peers import Peer, Peers, homography_peers, pipeline_peers, sift_peers
+from peers import Peer, Peers, homography_peers, opencv_detector, pipeline_peers, sift_peers
 from workloads import HOMOGRAPHY
 
 
@@ -66,6 +66,27 @@ def sift_case(inputs: Path, size: str, **targets: Any) -> Case:
 
     command = ["features", str(path)]
     return Case(f"SIFT {size}", f"sift:{path}", call, check, sift_peers(image), command, cpu_speedup=3, **targets)
+
+
+def detector_case(inputs: Path, kind: str, size: str, target: Target | None = None) -> Case:
+    """ORB with 5000 features, or SURF with a threshold of 400, which only some builds of OpenCV have."""
+    path, detect, setting = inputs / f"scene_{size}.pgm", getattr(lanner, kind), {"orb": 5000, "surf": 400}[kind]
+    image, opencv = lanner.imread(path), opencv_detector(kind, setting)
+
+    def call(device: lanner.Device) -> tuple[NDArray[np.float32], NDArray[Any]]:
+        features = detect(image, setting, device=device)
+        return features.points, features.descriptors
+
+    def check(result: tuple[NDArray[np.float32], NDArray[Any]]) -> int:
+        expected = cv2.KeyPoint_convert(opencv.detect(image)) if opencv else detect(image, setting, device="cpu").points
+        nearest = cv2.BFMatcher().match(expected[::20].copy(), result[0].copy())
+        require(np.mean([match.distance <= 0.1 for match in nearest]) >= 0.98, "keypoints are missing")
+        return len(result[0])
+
+    peers = [Peer(f"OpenCV {cv2.__version__}", lambda: lambda: opencv.detectAndCompute(image, None))] if opencv else []
+    flag = "--max-features" if kind == "orb" else "--hessian-threshold"
+    command = ["features", str(path), "--features", kind, flag, str(setting)]
+    return Case(f"{kind.upper()} {size}", f"{kind}:{path}", call, check, peers, command, target, cpu_speedup=3)
 
 
 def integral_case(inputs: Path, size: str, wrap: bool, target: Target | None = None) -> Case:
@@ -130,6 +151,12 @@ def image_cases(inputs: Path) -> list[Case]:
         sift_case(inputs, "640x480"),
         sift_case(inputs, "1920x1080", rust_target=Target(0.9, 0.45), python_target=Target(1.6, 0.9)),
         sift_case(inputs, "3840x2160", rust_target=Target(2.9, 1.4)),
+        detector_case(inputs, "orb", "640x480"),
+        detector_case(inputs, "orb", "1920x1080", Target(0.35, 0.15)),
+        detector_case(inputs, "orb", "3840x2160", Target(0.8, 0.4)),
+        detector_case(inputs, "surf", "640x480"),
+        detector_case(inputs, "surf", "1920x1080", Target(0.6, 0.3)),
+        detector_case(inputs, "surf", "3840x2160", Target(1.9, 1.0)),
         homography_case(inputs, 50, Target(0.3, 0.1)),
         homography_case(inputs, 15, Target(0.5, 0.2)),
         pipeline_case(inputs, Target(3.5, 2)),

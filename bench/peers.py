@@ -49,6 +49,14 @@ def sift_peers(image: NDArray[Any]) -> Peers:
     return installed({"cv2": opencv, "kornia_rs": Peer("kornia-rs", with_kornia, is_on_gpu=True)})
 
 
+def opencv_detector(kind: str, setting: int) -> Any:
+    """None for SURF if this build leaves it out."""
+    try:
+        return cv2.ORB_create(setting) if kind == "orb" else cv2.xfeatures2d.SURF_create(setting)
+    except (AttributeError, cv2.error):
+        return None
+
+
 def magsac(src: NDArray[Any], dst: NDArray[Any]) -> object:
     return cv2.findHomography(src, dst, cv2.USAC_MAGSAC, 3.0, maxIters=100_000, confidence=0.995)
 

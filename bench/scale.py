@@ -41,6 +41,15 @@ def check_neighbours(query: Rows, train: Rows, k: int, found: tuple[Rows, Rows])
     require(np.array_equal(found[0][sample], expected), "the neighbours are not a direct search's")
 
 
+def features_of(kind: str, image: Any, device: lanner.Device | str) -> tuple[Any, Any]:
+    features = getattr(lanner, kind)(image, *{"orb": [50_000], "surf": [400]}.get(kind, []), device=device)
+    return features.points, features.descriptors
+
+
+def check_features(call: Callable[[str], tuple[Any, Any]], found: tuple[Any, Any]) -> None:
+    require(abs(len(found[0]) / len(call("cpu")[0]) - 1) < 1e-3, "there are not as many features as on the CPU")
+
+
 def all_work(inputs: Path) -> Iterator[Work]:
     million = load(inputs, "sift_1x1M")[2]
     for title, count, k in [("400k", 400_000, 2), ("1M", 1_000_000, 2), ("400k, k=10", 400_000, 10)]:
@@ -66,6 +75,15 @@ def all_work(inputs: Path) -> Iterator[Work]:
         best,
         lambda found: require(found[:2] == (48_123, 49_000), f"{found} is wrong"),
     )
+    photo = np.tile(lanner.imread(inputs / "scene_3840x2160.pgm"), (10, 6))[:20_000, :20_000].copy()
+    for side, limit, kinds in [
+        (8000, "64GB", "sift orb surf"),
+        (8000, "256MB", "sift orb surf"),
+        (20_000, "512MB", "sift"),
+    ]:
+        for kind in kinds.split():
+            features = partial(features_of, kind, photo[:side, :side])
+            yield Work(f"{kind.upper()} {side}x{side}", limit, features, partial(check_features, features))
     crowd = np.tile(lanner.imread(inputs / "faces_1920x1080.pgm"), (12, 7))[:12_000, :12_000].copy()
     detect = partial(lanner.Cascade("face").detect, crowd)
     yield Work(

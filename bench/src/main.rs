@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use lanner::{
-    Algorithm, Array, ArrayView, Cascade, Color, CorrelateOptions, Device, DeviceOptions, Element, Homography,
-    IntegralOptions, KnnOptions, MatchOptions, Method, TemplateOptions, convolve, find_homography, imread, integral,
-    knn, match_features, match_images, match_template, radius_search, sift,
+    Algorithm, Array, ArrayView, Cascade, Color, CorrelateOptions, Detector, Device, DeviceOptions, Element,
+    Homography, IntegralOptions, KnnOptions, MatchOptions, Method, OrbOptions, SurfOptions, TemplateOptions, convolve,
+    find_homography, imread, integral, knn, match_features, match_images, match_template, radius_search, sift,
 };
 use ndarray::{Array2, ArrayD};
 use ndarray_npy::{ReadableElement, read_npy};
@@ -60,6 +60,15 @@ fn run(device: &Device, job: &str) -> Result<(f64, usize)> {
         ["sift", image] => {
             let image = device.upload(&imread(image, Color::Gray)?)?;
             let (ms, features) = time(|| sift(device, &image, &Default::default()))?;
+            (ms, features.len())
+        }
+        [kind @ ("orb" | "surf"), image] => {
+            let detector = match kind {
+                "orb" => Detector::Orb(OrbOptions { max_features: 5000, ..Default::default() }),
+                _ => Detector::Surf(SurfOptions { hessian_threshold: 400.0, ..Default::default() }),
+            };
+            let image = device.upload(&imread(image, Color::Gray)?)?;
+            let (ms, features) = time(|| detector.detect(device, &image))?;
             (ms, features.len())
         }
         ["knn", query, train, k, metric, ref mask @ ..] => {

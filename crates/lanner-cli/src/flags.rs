@@ -4,9 +4,9 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use clap::{Args, ValueEnum};
+use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use lanner::{Algorithm, Device, DeviceOptions, SiftOptions};
+use lanner::{Algorithm, Device, DeviceOptions};
 
 #[derive(Args)]
 pub struct Common {
@@ -86,68 +86,4 @@ pub fn parse_size(text: &str) -> Result<[usize; 2]> {
     let (width, height) = text.split_once(['x', 'X', '×', ',']).unwrap_or((text, text));
     let side = |side: &str| side.trim().parse().context("write it like 64x48, or 64 for a square");
     Ok([side(width)?, side(height)?])
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Detector {
-    Sift,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Feature options")]
-pub struct FeatureFlags {
-    /// The kind of features.
-    #[arg(long, value_enum, default_value = "sift")]
-    features: Detector,
-    /// Keep only the N strongest features of an image.
-    #[arg(long, value_name = "N")]
-    max_features: Option<usize>,
-    /// Use RootSIFT descriptors.
-    #[arg(long)]
-    root: bool,
-    /// Scales searched in each octave.
-    #[arg(long, value_name = "N", default_value_t = SiftOptions::default().layers)]
-    layers: usize,
-    /// The least contrast; lower finds more features.
-    #[arg(long, value_name = "X", default_value_t = SiftOptions::default().contrast_threshold)]
-    contrast_threshold: f32,
-    /// The greatest ratio of curvatures; higher keeps more points on edges.
-    #[arg(long, value_name = "X", default_value_t = SiftOptions::default().edge_threshold)]
-    edge_threshold: f32,
-    /// The blur of each octave's first plane.
-    #[arg(long, value_name = "X", default_value_t = SiftOptions::default().sigma)]
-    sigma: f32,
-    /// The value of white, such as 4095 for 12-bit data [default: 255, 65535 or 1, by the file's depth].
-    #[arg(long, value_name = "X")]
-    white_level: Option<f32>,
-    /// Drop extrema whose refinement does not settle, as OpenCV does.
-    #[arg(long)]
-    drop_unsettled: bool,
-}
-
-impl FeatureFlags {
-    pub fn options(&self) -> SiftOptions<'static> {
-        let &Self {
-            features: Detector::Sift,
-            max_features,
-            root,
-            layers,
-            contrast_threshold,
-            edge_threshold,
-            sigma,
-            white_level,
-            drop_unsettled,
-        } = self;
-        SiftOptions {
-            max_features,
-            mask: None,
-            root,
-            layers,
-            contrast_threshold,
-            edge_threshold,
-            sigma,
-            white_level,
-            keep_unsettled: !drop_unsettled,
-        }
-    }
 }

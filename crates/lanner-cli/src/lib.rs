@@ -10,6 +10,7 @@ mod commands {
     pub mod matching;
     pub mod template;
 }
+mod detectors;
 mod draw;
 mod flags;
 mod images;

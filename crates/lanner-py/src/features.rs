@@ -1,9 +1,10 @@
-use lanner::{ElementType, Keypoint, SiftOptions};
+use lanner::{ElementType, Keypoint};
 use numpy::{PyArrayDyn, PyReadonlyArray2};
 use pyo3::prelude::*;
 
 use crate::arrays::{Input, lend};
-use crate::calls::{InvalidInputError, call, exception, unsigned};
+use crate::calls::{InvalidInputError, call, exception};
+use crate::detectors::Settings;
 use crate::device::Device;
 
 /// Keypoints cross the border as rows of x, y, size, angle and response.
@@ -53,55 +54,40 @@ impl Features {
         }
     }
 
+    fn laplacians<'py>(this: &Bound<'py, Self>) -> Option<Bound<'py, PyArrayDyn<i8>>> {
+        // SAFETY: as above.
+        this.get().0.laplacians().map(|signs| unsafe { lend(this, signs, &[signs.len()]) })
+    }
+
     fn metric(&self) -> String {
         self.0.metric().to_string()
     }
 }
 
-/// `SiftSettings` of the Python side.
-#[derive(FromPyObject)]
-pub struct SiftSettings<'py> {
-    max_features: Option<i128>,
-    mask: Option<Input<'py>>,
-    layers: i128,
-    contrast_threshold: f32,
-    edge_threshold: f32,
-    sigma: f32,
-    root: bool,
-    white_level: Option<f32>,
-    keep_unsettled: bool,
-}
-
-impl SiftSettings<'_> {
-    pub fn options(&self) -> PyResult<SiftOptions<'_>> {
-        let &Self { contrast_threshold, edge_threshold, sigma, root, white_level, keep_unsettled, .. } = self;
-        Ok(SiftOptions {
-            max_features: self.max_features.map(|count| unsigned("max_features", count)).transpose()?,
-            mask: self.mask.as_ref().map(Input::view).transpose()?,
-            layers: unsigned("layers", self.layers)?,
-            contrast_threshold,
-            edge_threshold,
-            sigma,
-            root,
-            white_level,
-            keep_unsettled,
-        })
-    }
-}
-
 #[pyfunction]
-pub fn sift(
+pub fn detect_features(
     device: &Bound<Device>,
     progress: Option<Py<PyAny>>,
     image: Input,
     keypoints: Option<PyReadonlyArray2<f32>>,
-    settings: SiftSettings,
+    settings: Settings,
 ) -> PyResult<Features> {
-    let options = settings.options()?;
-    let (image, given) = (image.view()?, keypoints.as_ref().map(as_keypoints).transpose()?);
+    let (detector, image, given) =
+        (settings.detector()?, image.view()?, keypoints.as_ref().map(as_keypoints).transpose()?);
     let features = call(device, progress, |device| match given {
-        Some(keypoints) => lanner::sift_describe(device, image, keypoints, &options),
-        None => lanner::sift(device, image, &options),
+        Some(keypoints) => detector.describe(device, image, keypoints),
+        None => detector.detect(device, image),
     });
     features.map(Features)
+}
+
+#[pyfunction]
+pub fn batch_features(
+    device: &Bound<Device>,
+    progress: Option<Py<PyAny>>,
+    images: Vec<Input>,
+    settings: Settings,
+) -> PyResult<Vec<Features>> {
+    let (detector, images) = (settings.detector()?, images.iter().map(Input::view).collect::<PyResult<Vec<_>>>()?);
+    Ok(call(device, progress, |device| detector.detect_batch(device, &images))?.into_iter().map(Features).collect())
 }

@@ -4,6 +4,7 @@ mod arrays;
 mod calls;
 mod cascade;
 mod correlation;
+mod detectors;
 mod device;
 mod features;
 mod integral;
@@ -31,7 +32,7 @@ mod _lanner {
         cascade::Cascade,
         correlation::{Template, correlate},
         device::{Device, DeviceInfo, Stats, devices},
-        features::{Features, sift},
+        features::{Features, batch_features, detect_features},
         integral::integral,
         knn::{TrainSet, holds_floats, knn, radius_search},
         matching::{Matches, find_homography, match_features, match_images},

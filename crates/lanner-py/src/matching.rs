@@ -4,8 +4,9 @@ use pyo3::prelude::*;
 
 use crate::arrays::{Flat, Input, extract_by_type, lend};
 use crate::calls::{call, exception, unsigned};
+use crate::detectors::Settings;
 use crate::device::Device;
-use crate::features::{Features, SiftSettings};
+use crate::features::Features;
 use crate::knn::{Side, parse_metric};
 
 #[pyclass(frozen, module = "lanner._lanner")]
@@ -87,14 +88,14 @@ fn as_arrays(py: Python<'_>, found: Option<Homography>) -> Found<'_> {
 pub fn match_images<'py>(
     device: &Bound<'py, Device>,
     progress: Option<Py<PyAny>>,
-    images: [(Input, SiftSettings); 2],
+    images: [(Input, Settings); 2],
     ratio: Option<f64>,
     cross_check: bool,
     settings: HomographySettings,
 ) -> PyResult<(Features, Features, Matches, Found<'py>)> {
     let [(a, of_a), (b, of_b)] = &images;
     let options = ImageMatchOptions {
-        sift: [of_a.options()?, of_b.options()?],
+        detectors: [of_a.detector()?, of_b.detector()?],
         matching: MatchOptions { ratio, cross_check, ..Default::default() },
         homography: homography_options(settings)?,
     };

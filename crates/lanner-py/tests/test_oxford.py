@@ -108,3 +108,23 @@ def test_unrelated_photos_give_no_model(features, matcher):
         matches = lanner.match(features(a, 1), features(b, 6), device=matcher)
         assert len(matches) > 20
         assert lanner.find_homography(matches) is None
+
+
+@pytest.mark.parametrize(
+    ("detect", "correct_matches", "pairs_within_5_px"),
+    [
+        pytest.param(functools.partial(lanner.orb, max_features=5000), 16_700, 12, id="orb"),
+        pytest.param(functools.partial(lanner.surf, hessian_threshold=400), 6956, 11, id="surf"),
+    ],
+)
+def test_orb_and_surf_reach_opencvs(data, image, matcher, detect, correct_matches, pairs_within_5_px):
+    """The figures are those of OpenCV 4.14 for ORB and 3.4.2 for SURF."""
+    features = functools.cache(lambda sequence, number: detect(image(sequence, number), device=matcher))
+
+    def register(sequence, number):
+        matches = lanner.match(features(sequence, 1), features(sequence, number))
+        return matches, lanner.find_homography(matches)
+
+    correct, errors = score(data, image, f"{detect.func.__name__} on {matcher}", register)
+    assert correct >= 0.98 * correct_matches
+    assert sum(error < 5 for error in errors) >= pairs_within_5_px

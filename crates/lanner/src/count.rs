@@ -4,9 +4,10 @@
 
 use std::ops::Range;
 
+use bytemuck::Pod;
 #[cfg(feature = "kernel-source")]
 use cubecl::prelude::*;
-use lanner_gpu::Buffer;
+use lanner_gpu::{Buffer, Job, Result};
 
 /// In place of `skipped`: the list has exactly `most` entries.
 const KNOWN: u32 = u32::MAX;
@@ -33,4 +34,27 @@ pub fn count_of(count: &Count, length: &[u32]) -> u32 {
         entries = min(max(length[0], count.skipped) - count.skipped, count.most);
     }
     entries
+}
+
+/// Runs the recorded launches, and reads a list that starts with its length, in the room of one entry. If that is over
+/// the capacity, it gives the length instead.
+pub fn read_list<T: Pod>(
+    job: &mut Job,
+    list: &Buffer,
+    capacity: usize,
+    expected: usize,
+) -> Result<std::result::Result<Vec<T>, usize>> {
+    // The expected entries come along with the length, as far as a small read holds them, which saves a second wait.
+    const SMALL_BYTES: usize = 250 << 10;
+    let mut entries: Vec<T> = job.read_vec(list, (1 + capacity.min(expected)).min(SMALL_BYTES / size_of::<T>()))?;
+    let length = bytemuck::cast_slice::<T, u32>(&entries)[0] as usize;
+    if length > capacity {
+        return Ok(Err(length));
+    }
+    if length >= entries.len() {
+        entries = job.read_vec(list, 1 + length)?;
+    }
+    entries.truncate(1 + length);
+    entries.remove(0);
+    Ok(Ok(entries))
 }

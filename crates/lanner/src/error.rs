@@ -50,6 +50,13 @@ pub enum Error {
 /// The library's result type.
 pub type Result<T> = std::result::Result<T, Error>;
 
+impl Error {
+    /// Says which of several inputs is at fault, if one is.
+    pub(crate) fn about(self, input: impl std::fmt::Display) -> Self {
+        if let Self::InvalidInput(cause) = self { Self::InvalidInput(format!("{input}: {cause}")) } else { self }
+    }
+}
+
 impl From<lanner_gpu::Error> for Error {
     fn from(error: lanner_gpu::Error) -> Self {
         match error {

@@ -31,11 +31,17 @@ mod knn;
 #[cfg(feature = "kernel-source")]
 mod limbs;
 mod matching;
+mod orb;
 mod parts;
+#[cfg(feature = "kernel-source")]
+mod records;
+mod resize;
+mod rounded;
 #[cfg(feature = "kernel-source")]
 mod scan;
 mod sift;
 mod stored;
+mod surf;
 
 pub use array::{Array, ArrayView, Color, Element, ElementType, imread};
 pub use cascade::{Cascade, DetectOptions, Detection};
@@ -45,11 +51,13 @@ pub use correlation::{
 };
 pub use device::{Device, DeviceInfo, DeviceOptions, devices, parse_bytes};
 pub use error::{Error, Result};
-pub use features::{Features, Keypoint};
+pub use features::{Detector, Features, Keypoint};
 pub use homography::{Homography, HomographyOptions, PointPairs, find_homography};
 pub use image_matching::{ImageMatchOptions, ImageMatches, match_images};
 pub use integral::{Integral, IntegralKind, IntegralOptions, Sum, SumType, integral, integral_into};
 pub use knn::{Descriptors, KnnOptions, Metric, NeighborLists, Neighbors, RadiusOptions, TrainSet, knn, radius_search};
 pub use lanner_gpu::{Progress, Stats};
 pub use matching::{Match, MatchOptions, Matches, match_features};
+pub use orb::{OrbOptions, OrbScore, orb, orb_describe};
 pub use sift::{SiftOptions, sift, sift_describe};
+pub use surf::{SurfOptions, surf, surf_describe};

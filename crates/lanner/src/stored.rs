@@ -39,6 +39,11 @@ impl<T: Pod> Stored<T> {
         }
     }
 
+    pub fn into_host(self) -> Result<Vec<T>> {
+        self.host()?;
+        Ok(self.host.into_inner().unwrap_or_default())
+    }
+
     /// The values of a list that was made on the host.
     pub fn host_mut(&mut self) -> &mut [T] {
         self.host.get_mut().map_or(&mut [], Vec::as_mut_slice)

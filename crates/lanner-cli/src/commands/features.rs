@@ -1,11 +1,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use lanner::{Color, Features, Keypoint, SiftOptions, imread, sift, sift_describe};
+use lanner::{Color, ElementType, Features, Keypoint, imread};
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 use serde_json::json;
 
-use crate::flags::{Common, FeatureFlags, with_progress};
+use crate::detectors::FeatureFlags;
+use crate::flags::{Common, with_progress};
 use crate::output::{FORMAT_VERSION, check_spares_inputs, print, write_archive};
 use crate::{draw, npy};
 
@@ -42,10 +43,10 @@ pub fn run(
     let (device, (image, mask, given)) = common.open_device_while(|| {
         Ok((read(path)?, mask.as_ref().map(read).transpose()?, given.as_deref().map(read_keypoints).transpose()?))
     })?;
-    let options = SiftOptions { mask: mask.as_ref().map(Into::into), ..flags.options() };
+    let detector = flags.detector(mask.as_ref().map(Into::into))?;
     let features = with_progress(&device, |device| match &given {
-        Some(keypoints) => sift_describe(device, &image, keypoints, &options),
-        None => sift(device, &image, &options),
+        Some(keypoints) => detector.describe(device, &image, keypoints),
+        None => detector.detect(device, &image),
     })?;
 
     let keypoints = features.keypoints()?;
@@ -53,7 +54,7 @@ pub fn run(
         save(output, &features)?;
     }
     if let Some(picture) = picture {
-        draw::keypoints(picture, path, options.white_level, keypoints)?;
+        draw::keypoints(picture, path, flags.white_level, keypoints)?;
     }
     if common.json {
         let column = |value: fn(&Keypoint) -> f32| keypoints.iter().map(value).collect::<Vec<_>>();
@@ -116,7 +117,16 @@ fn save(path: &Path, features: &Features) -> Result<()> {
         archive.add_array("angles", &column(|keypoint| keypoint.angle))?;
         archive.add_array("responses", &column(|keypoint| keypoint.response))?;
         let shape = (keypoints.len(), descriptors.view().width());
-        archive.add_array("descriptors", &ArrayView2::from_shape(shape, descriptors.values::<u8>()?)?)?;
+        match descriptors.view().element_type() {
+            ElementType::U8 => {
+                archive.add_array("descriptors", &ArrayView2::from_shape(shape, descriptors.values::<u8>()?)?)
+            }
+            _ => archive.add_array("descriptors", &ArrayView2::from_shape(shape, descriptors.values::<f32>()?)?),
+        }?;
+        archive.add_array("metric", &ArrayView1::from(features.metric().to_string().as_bytes()))?;
+        if let Some(signs) = features.laplacians() {
+            archive.add_array("laplacians", &ArrayView1::from(signs))?;
+        }
         Ok(())
     })
 }

@@ -34,9 +34,9 @@ pub struct Arguments {
     /// Give only the nearest row, and only if the query is that row's nearest too.
     #[arg(long, conflicts_with_all = ["k", "radius"])]
     cross_check: bool,
-    /// l2, l1, hamming, hamming2 or dot.
-    #[arg(long, value_name = "NAME", default_value_t)]
-    metric: Metric,
+    /// l2, l1, hamming, hamming2 or dot [default: what the query's archive names, or else l2].
+    #[arg(long, value_name = "NAME")]
+    metric: Option<Metric>,
     /// Queries x train rows; a query cannot have the rows where it is 0.
     #[arg(long, value_name = "FILE.npy")]
     mask: Option<PathBuf>,
@@ -102,14 +102,21 @@ pub fn run(arguments: &Arguments) -> Result<bool> {
     let Arguments { output, common, metric, .. } = arguments;
     let paths: Vec<&Path> = std::iter::once(&arguments.query).chain(&arguments.train).map(PathBuf::as_path).collect();
     check_spares_inputs(output.as_deref(), &[&paths[..], arguments.mask.as_deref().as_slice()].concat())?;
-    let read = || anyhow::Ok((read_rows(&paths, *metric)?, arguments.mask.as_deref().map(read_mask).transpose()?));
+    let metric = match (metric, npy::is_archive(&arguments.query).then(|| npy::read_list(&arguments.query, "metric"))) {
+        (Some(metric), _) => *metric,
+        (None, Some(Ok(Table::Bytes(name)))) => {
+            name.iter().map(|&byte| char::from(byte)).collect::<String>().parse()?
+        }
+        _ => Metric::L2,
+    };
+    let read = || anyhow::Ok((read_rows(&paths, metric)?, arguments.mask.as_deref().map(read_mask).transpose()?));
     let (device, (rows, mask)) = common.open_device_while(read)?;
     let views = rows.iter().map(Rows::view).collect::<Result<Vec<_>>>()?;
     let (query, mask) = (views[0], mask.as_ref().map(npy::view).transpose()?);
     let set = (views.len() > 2).then(|| TrainSet::new(&device, views[1..].iter().copied())).transpose()?;
     let train = set.as_ref().map_or(views[1].into(), Descriptors::from);
 
-    let mut found = with_progress(&device, |device| search(device, arguments, query, train, mask))?;
+    let mut found = with_progress(&device, |device| search(device, arguments, metric, query, train, mask))?;
     match &set {
         None => found.images = None,
         Some(set) if found.images.is_none() => {
@@ -146,12 +153,12 @@ pub fn run(arguments: &Arguments) -> Result<bool> {
 fn search(
     device: &Device,
     arguments: &Arguments,
+    metric: Metric,
     query: ArrayView,
     train: Descriptors,
     mask: Option<ArrayView>,
 ) -> lanner::Result<Found> {
-    let (&Arguments { k, ratio, cross_check, .. }, metric, queries) =
-        (arguments, Some(arguments.metric), query.height());
+    let (&Arguments { k, ratio, cross_check, .. }, metric, queries) = (arguments, Some(metric), query.height());
     if let Some(radius) = arguments.radius {
         let lists = radius_search(device, query, train, radius, &RadiusOptions { metric, mask })?;
         let (shape, offsets) =
@@ -163,7 +170,7 @@ fn search(
         let (indices, distances) = (neighbors.indices()?, neighbors.distances()?);
         return Ok(Found { shape: vec![queries, k], offsets: None, images: None, indices, distances });
     }
-    let farthest = if arguments.metric == Metric::Dot { f32::NEG_INFINITY } else { f32::INFINITY };
+    let farthest = if metric == Some(Metric::Dot) { f32::NEG_INFINITY } else { f32::INFINITY };
     let (mut images, mut indices, mut distances) = (vec![-1; queries], vec![-1; queries], vec![farthest; queries]);
     for pair in match_features(device, query, train, &MatchOptions { ratio, cross_check, metric, mask })?.pairs()? {
         let query = pair.a as usize;

@@ -6,8 +6,9 @@ use lanner::{
 };
 use serde_json::json;
 
+use crate::detectors::FeatureFlags;
 use crate::draw;
-use crate::flags::{Common, FeatureFlags, both, with_progress};
+use crate::flags::{Common, both, with_progress};
 use crate::output::{FORMAT_VERSION, check_spares_inputs, print};
 
 #[derive(clap::Args)]
@@ -39,7 +40,8 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<bool> {
     let Arguments { ratio, cross_check, threshold, seed, .. } = *arguments;
-    let (common, paths, options) = (&arguments.common, [&*arguments.a, &*arguments.b], arguments.features.options());
+    let (common, paths, detector) =
+        (&arguments.common, [&*arguments.a, &*arguments.b], arguments.features.detector(None)?);
     check_spares_inputs(arguments.draw.as_deref(), paths)?;
     let (device, images) = common.open_device_while(|| {
         let (a, b) = both(|| imread(paths[0], Color::Gray), || imread(paths[1], Color::Gray));
@@ -47,7 +49,7 @@ pub fn run(arguments: &Arguments) -> Result<bool> {
     })?;
 
     let stages = ImageMatchOptions {
-        sift: [options; 2],
+        detectors: [detector; 2],
         matching: MatchOptions { ratio: Some(ratio), cross_check, ..Default::default() },
         homography: HomographyOptions { threshold, seed, ..Default::default() },
     };
@@ -55,7 +57,7 @@ pub fn run(arguments: &Arguments) -> Result<bool> {
         with_progress(&device, |device| match_images(device, &images[0], &images[1], &stages))?;
 
     if let Some(picture) = &arguments.draw {
-        draw::matches(picture, paths, options.white_level, matches.points()?, homography.as_ref())?;
+        draw::matches(picture, paths, arguments.features.white_level, matches.points()?, homography.as_ref())?;
     }
     let inliers = homography.iter().flat_map(|homography| &homography.inliers).filter(|&&is_inlier| is_inlier).count();
     if common.json {

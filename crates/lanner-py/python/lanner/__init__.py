@@ -11,8 +11,9 @@ from lanner._arrays import imread
 from lanner._cascade import Cascade, Detections
 from lanner._correlation import convolve, correlate
 from lanner._descriptors import TrainSet
+from lanner._detectors import batch_features, orb, sift, surf
 from lanner._errors import DecodeError, DeviceError, InvalidInputError, LannerError, OutOfMemoryError
-from lanner._features import Features, sift
+from lanner._features import Features
 from lanner._homography import Homography, find_homography
 from lanner._image_matching import ImageMatches, match_images
 from lanner._integral import integral
@@ -41,6 +42,7 @@ __all__ = [
     "Stats",
     "Template",
     "TrainSet",
+    "batch_features",
     "convolve",
     "correlate",
     "devices",
@@ -51,6 +53,8 @@ __all__ = [
     "match",
     "match_images",
     "match_template",
+    "orb",
     "radius_search",
     "sift",
+    "surf",
 ]

@@ -1,6 +1,7 @@
 """Brings what callers pass to the few forms that the native code takes."""
 
 import os
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -32,6 +33,12 @@ def as_image(image: ArrayLike | DeviceArray, name: str) -> Image | DeviceArray:
     if array.dtype.kind == "u" and array.itemsize <= 2:
         return packed(array, array.dtype.newbyteorder("="))
     raise InvalidInputError(f"{name} holds {array.dtype}, but must hold uint8, uint16 or floats")
+
+
+def as_images(images: Iterable[ArrayLike | DeviceArray]) -> list[Image | DeviceArray]:
+    if isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] <= 4:
+        raise InvalidInputError(f"images has shape {images.shape}, which is one colour image; put it in a list")
+    return [as_image(image, "image") for image in images]
 
 
 def as_numbers(values: ArrayLike | DeviceArray) -> NDArray[Any] | DeviceArray:

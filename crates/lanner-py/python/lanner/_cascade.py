@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lanner import _lanner
-from lanner._arrays import Size, as_image, as_size
+from lanner._arrays import Size, as_images, as_size
 from lanner._devices import DeviceLike, Progress, device_of, resolve
-from lanner._errors import InvalidInputError
 from lanner._lanner import DeviceArray
 
 
@@ -92,9 +91,7 @@ class Cascade:
         progress: Progress = None,
     ) -> list[Any]:
         """What `detect` gives for each image. They may differ in size and type."""
-        if isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] <= 4:
-            raise InvalidInputError(f"images has shape {images.shape}, which is one colour image; use detect")
-        frames = [as_image(image, "image") for image in images]
+        frames = as_images(images)
         sizes = as_size(min_size, "min_size"), as_size(max_size, "max_size")
         options = scale_factor, min_neighbors, *sizes, bool(largest_only), white_level
         found = self._native.detect(resolve(device, device_of(*frames)), progress, frames, options)

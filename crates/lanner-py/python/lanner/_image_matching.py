@@ -1,14 +1,16 @@
 from dataclasses import dataclass
+from typing import Any
 
 from numpy.typing import ArrayLike
 
 from lanner import _lanner
 from lanner._arrays import as_image
 from lanner._devices import DeviceLike, Progress, device_of, resolve
-from lanner._features import Features, SiftSettings
+from lanner._features import Features
 from lanner._homography import Homography, as_homography
 from lanner._lanner import DeviceArray
 from lanner._matching import Matches
+from lanner._settings import settings_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,33 +30,26 @@ def match_images(
     cross_check: bool = False,
     threshold: float = 3.0,
     *,
-    max_features: int | None = None,
+    features: str = "sift",
     mask_a: ArrayLike | DeviceArray | None = None,
     mask_b: ArrayLike | DeviceArray | None = None,
-    layers: int = 3,
-    contrast_threshold: float = 0.04,
-    edge_threshold: float = 10.0,
-    sigma: float = 1.6,
-    root: bool = False,
-    white_level: float | None = None,
-    keep_unsettled: bool = True,
     confidence: float = 0.995,
     max_iterations: int = 250_000,
     seed: int = 0,
     device: DeviceLike = None,
     progress: Progress = None,
+    **options: Any,
 ) -> ImageMatches:
-    """Gives what `sift`, `match` and `find_homography` give in turn, and takes their options.
+    """Gives what the detector named by `features`, `match` and `find_homography` give in turn, with their options.
 
-    A GPU works on both images at once, and returns nothing to the host before the homography.
+    With SIFT, a GPU works on both images at once, and returns nothing to the host before the homography.
     """
     chosen = resolve(device, device_of(a, b))
-    options = layers, contrast_threshold, edge_threshold, sigma, root, white_level, keep_unsettled
     images = [
-        (as_image(image, name), SiftSettings(max_features, mask, *options))
+        (as_image(image, name), settings_of(features, mask=mask, **options))
         for image, name, mask in [(a, "a", mask_a), (b, "b", mask_b)]
     ]
     settings = threshold, confidence, max_iterations, seed
     first, second, matches, found = _lanner.match_images(chosen, progress, images, ratio, bool(cross_check), settings)
-    features = Features._wrap(first, chosen), Features._wrap(second, chosen)
-    return ImageMatches(features, Matches(matches, chosen), as_homography(found))
+    both = Features._wrap(first, chosen), Features._wrap(second, chosen)
+    return ImageMatches(both, Matches(matches, chosen), as_homography(found))

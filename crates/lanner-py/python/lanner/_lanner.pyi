@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from typing_extensions import Self
 
-from lanner._features import SiftSettings
+from lanner._settings import Settings
 
 _Image: TypeAlias = NDArray[np.uint8] | NDArray[np.uint16] | NDArray[np.float32]
 _Input: TypeAlias = _Image | DeviceArray
@@ -27,7 +27,9 @@ __all__ = [
     "Stats",
     "Template",
     "TrainSet",
+    "batch_features",
     "correlate",
+    "detect_features",
     "devices",
     "find_homography",
     "holds_floats",
@@ -38,7 +40,6 @@ __all__ = [
     "match_images",
     "radius_search",
     "run_command",
-    "sift",
     "version",
 ]
 
@@ -94,6 +95,7 @@ class Features:
     def __len__(self) -> int: ...
     def keypoints(self) -> NDArray[np.float32]: ...
     def descriptors(self) -> NDArray[np.uint8] | NDArray[np.float32]: ...
+    def laplacians(self) -> NDArray[np.int8] | None: ...
     def metric(self) -> str: ...
 
 @final
@@ -134,12 +136,15 @@ def correlate(
 ) -> _Map: ...
 def devices() -> list[DeviceInfo]: ...
 def imread(path: str | os.PathLike[str], color: bool) -> _Image: ...
-def sift(
+def batch_features(
+    device: Device, progress: _Progress, images: Sequence[_Input], settings: Settings
+) -> list[Features]: ...
+def detect_features(
     device: Device,
     progress: _Progress,
     image: _Input,
     keypoints: NDArray[np.float32] | None,
-    settings: SiftSettings,
+    settings: Settings,
 ) -> Features: ...
 def integral(device: Device, progress: _Progress, image: _Input, kind: str, wrap: bool) -> NDArray[Any]: ...
 def holds_floats(side: _Side) -> bool: ...
@@ -174,7 +179,7 @@ def find_homography(
 def match_images(
     device: Device,
     progress: _Progress,
-    images: Sequence[tuple[_Input, SiftSettings]],
+    images: Sequence[tuple[_Input, Settings]],
     ratio: float | None,
     cross_check: bool,
     settings: _HomographySettings,

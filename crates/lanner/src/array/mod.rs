@@ -149,6 +149,11 @@ impl Array {
         Self { shape, words: Stored::resident(gpu, buffer, shape.bytes().div_ceil(4)) }
     }
 
+    /// Frees its memory on a GPU.
+    pub(crate) fn into_host(self) -> lanner_gpu::Result<Self> {
+        Ok(Self { shape: self.shape, words: self.words.into_host()?.into() })
+    }
+
     /// Borrows the array as an input, without moving it.
     pub fn view(&self) -> ArrayView<'_> {
         self.into()

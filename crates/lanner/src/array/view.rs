@@ -4,6 +4,7 @@ use lanner_gpu::{Buffer, Gpu, Job};
 use super::{Array, Element, ElementType, Shape};
 use crate::device::cpu::prefetch;
 use crate::error::require;
+use crate::features::tile::Area;
 use crate::{Error, Result};
 
 /// A borrowed image or descriptor set: a strided slice, or an [`Array`] wherever it is.
@@ -129,6 +130,26 @@ impl<'a> ArrayView<'a> {
         let (buffer, rows) = (job.allocate(self.upload_bytes(job.gpu()))?, self.rows()?);
         rows.upload(job, &buffer, self.shape.row_bytes())?;
         Ok(buffer)
+    }
+}
+
+impl ArrayView<'_> {
+    /// Whether kernels, which number bytes with 32 bits, can read it where it is.
+    pub(crate) fn is_readable_on(&self, gpu: &Gpu) -> bool {
+        self.on(gpu).is_some() && self.shape.bytes() <= 1 << 31
+    }
+
+    /// What [`bind_area`](Self::bind_area) takes from a job's reservation.
+    pub(crate) fn area_bytes(&self, gpu: &Gpu, [xs, ys]: &Area) -> usize {
+        if self.is_readable_on(gpu) { 0 } else { (xs.len() * ys.len() * self.shape.pixel_bytes()).next_multiple_of(4) }
+    }
+
+    /// Packed rows on the job's GPU that hold an area, and the area that they cover.
+    pub(crate) fn bind_area(&self, job: &mut Job, area @ [xs, ys]: &Area) -> lanner_gpu::Result<(Buffer, Area)> {
+        if self.is_readable_on(job.gpu()) {
+            return Ok((self.bind(job)?, [0..self.width(), 0..self.height()]));
+        }
+        Ok((self.rows()?.window(xs.start, ys.start, xs.len(), ys.len()).view().bind(job)?, area.clone()))
     }
 }
 

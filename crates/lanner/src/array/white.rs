@@ -42,8 +42,16 @@ impl ArrayView<'_> {
         }
     }
 
+    /// A gray copy in bytes, unless the image has bytes already, and is gray or need not be.
+    pub(crate) fn copy_in_bytes(&self, given: Option<f32>, needs_gray: bool) -> Result<Option<Array>> {
+        if self.element_type() != ElementType::U8 || given.is_some() {
+            return self.to_gray_bytes(given).map(Some);
+        }
+        (self.channels() > 1 && needs_gray).then(|| self.to_gray()).transpose()
+    }
+
     /// A gray copy in which white is 255.
-    pub(crate) fn to_gray_bytes(self, given: Option<f32>) -> Result<Array> {
+    fn to_gray_bytes(self, given: Option<f32>) -> Result<Array> {
         if self.channels() > 1 {
             return self.to_gray()?.view().to_gray_bytes(given);
         }

@@ -24,7 +24,7 @@ use self::model::Model;
 use crate::array::white::check_white_level;
 use crate::device::Job;
 use crate::error::require;
-use crate::{Array, ArrayView, Device, ElementType, Error, Result};
+use crate::{Array, ArrayView, Device, Error, Result};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 /// Each tenfold step toward 1 makes ten times the levels.
@@ -175,14 +175,10 @@ impl Cascade {
         options.check()?;
         let mut bands = Vec::new();
         let prepare = |(frame, image): (usize, &ArrayView)| {
-            let name_frame = |error| match error {
-                Error::InvalidInput(cause) if images.len() > 1 => {
-                    Error::InvalidInput(format!("image {frame}: {cause}"))
-                }
-                error => error,
-            };
+            let name_frame =
+                |error: Error| if images.len() > 1 { error.about(format_args!("image {frame}")) } else { error };
             bands.extend(pyramid::bands(frame, image, self.model.window, options).map_err(name_frame)?);
-            converted(device, image, options.white_level).map_err(name_frame)
+            image.copy_in_bytes(options.white_level, !device.is_gpu()).map_err(name_frame)
         };
         let copies = images.iter().enumerate().map(prepare).collect::<Result<Vec<_>>>()?;
         let frames: Vec<_> =
@@ -198,14 +194,6 @@ impl Cascade {
         job.report(1.0)?;
         Ok(objects)
     }
-}
-
-/// A copy in bytes if the image is not, or in gray if the CPU needs that.
-fn converted(device: &Device, image: &ArrayView, white_level: Option<f32>) -> Result<Option<Array>> {
-    if image.element_type() != ElementType::U8 || white_level.is_some() {
-        return image.to_gray_bytes(white_level).map(Some);
-    }
-    (image.channels() > 1 && !device.is_gpu()).then(|| image.to_gray()).transpose()
 }
 
 impl std::fmt::Debug for Cascade {

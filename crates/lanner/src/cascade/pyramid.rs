@@ -4,10 +4,9 @@ use std::ops::Range;
 
 use super::{DetectOptions, Detection};
 use crate::error::require;
+use crate::resize::Axis;
 use crate::{ArrayView, Result};
 
-/// A tap holds a pixel's index above a weight of up to `1 << 8`.
-pub const TAP_SHIFT: u32 = 9;
 const MAX_SIDE: usize = 1 << 22;
 
 /// Some rows of the windows in one reduced copy.
@@ -74,23 +73,9 @@ impl Band {
         windows.start * self.step..(windows.end - 1) * self.step + self.window[axis]
     }
 
-    /// For each of these pixels of the copy, the first of the two that it blends, and the 256ths that the second has.
-    pub fn taps(&self, axis: usize, pixels: Range<usize>) -> impl Iterator<Item = u32> + use<> {
-        let last = self.image_size[axis] as i32 - 1;
-        let ratio = 1.0 / (self.size[axis] as f64 / self.image_size[axis] as f64);
-        (pixels.start as i32..pixels.end as i32).map(move |pixel| {
-            // Adding 2^52 leaves the nearest integer, ties to even, in the low bits.
-            let steps = ((ratio * (f64::from(pixel) + 0.5) - 0.5) * 256.0 + (1u64 << 52) as f64).to_bits() as i32;
-            let first = (steps >> 8).min(last - 1);
-            (first << TAP_SHIFT | (steps - (first << 8)).min(256)) as u32
-        })
-    }
-
-    /// The rows of the image from the first that the band blends to the last.
-    pub fn blended_rows(&self) -> usize {
-        let (pixels, row_of) =
-            (self.pixels(1, &self.rows), |pixel| self.taps(1, pixel..pixel + 1).sum::<u32>() >> TAP_SHIFT);
-        (row_of(pixels.end - 1) + 2 - row_of(pixels.start)) as usize
+    /// From the image to the copy.
+    pub fn axis(&self, axis: usize) -> Axis {
+        Axis { from: self.image_size[axis], to: self.size[axis] }
     }
 
     /// A window in the image's coordinates.

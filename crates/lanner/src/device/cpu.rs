@@ -71,8 +71,12 @@ impl Cpu {
         }
     }
 
-    pub fn job(&self, reporter: Reporter) -> CpuJob<'_> {
-        CpuJob { cpu: self, reporter, reservation: None }
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    pub fn job(&self, reporter: Reporter, is_alone: bool) -> CpuJob<'_> {
+        CpuJob { cpu: self, threads: if is_alone { 1 } else { self.threads }, reporter, reservation: None }
     }
 
     pub fn memory_limit(&self) -> usize {
@@ -115,6 +119,7 @@ impl Scratch {
 /// One call's use of the CPU.
 pub struct CpuJob<'a> {
     cpu: &'a Cpu,
+    threads: usize,
     reporter: Reporter,
     reservation: Option<Reservation>,
 }
@@ -125,7 +130,7 @@ impl CpuJob<'_> {
     }
 
     pub fn threads(&self) -> usize {
-        self.cpu.threads
+        self.threads
     }
 
     pub fn memory_limit(&self) -> usize {
@@ -141,6 +146,10 @@ impl CpuJob<'_> {
         self.reporter.reach(share)
     }
 
+    pub fn check_fits(&self, sizes: &[usize]) -> Result<()> {
+        self.cpu.pool.check_fits(sizes, usize::MAX)
+    }
+
     /// Takes scratch of the `shared` sizes, and `per_worker` bytes for as many of `workers` as the limit allows, at
     /// least one. It waits while other calls hold the memory.
     pub fn scratch(
@@ -149,8 +158,8 @@ impl CpuJob<'_> {
         per_worker: usize,
         workers: usize,
     ) -> Result<(Vec<Scratch>, Vec<Scratch>)> {
-        let mut sizes = [shared, &vec![per_worker; workers.clamp(1, self.cpu.threads)]].concat();
-        while sizes.len() > shared.len() + 1 && self.cpu.pool.check_fits(&sizes, usize::MAX).is_err() {
+        let mut sizes = [shared, &vec![per_worker; workers.clamp(1, self.threads)]].concat();
+        while sizes.len() > shared.len() + 1 && self.check_fits(&sizes).is_err() {
             sizes.pop();
         }
         self.reservation = None;
@@ -168,12 +177,9 @@ impl CpuJob<'_> {
             return lanner_gpu::zeroed_vec(count);
         }
         let mut values = Vec::with_capacity(count);
-        let pieces: Vec<_> =
-            values.spare_capacity_mut()[..count].chunks_mut(TASK_BYTES / size_of::<T>()).map(Mutex::new).collect();
         self.begin_step(0.0..0.0);
-        self.for_each(pieces.len(), &mut vec![(); self.threads()], |piece, ()| {
-            pieces[piece].lock().fill(MaybeUninit::zeroed())
-        })?;
+        let pieces = values.spare_capacity_mut()[..count].chunks_mut(TASK_BYTES / size_of::<T>());
+        self.map(pieces, |piece| piece.fill(MaybeUninit::zeroed()))?;
         self.begin_step(0.0..1.0);
         // SAFETY: every task has run, so all values are zeros, which any `Pod` may be.
         unsafe { values.set_len(count) };
@@ -194,6 +200,20 @@ impl CpuJob<'_> {
             task(index, worker);
             Ok(())
         })
+    }
+
+    /// Runs a task for each item, and gives their results in order.
+    pub fn map<T: Send, R: Send>(
+        &mut self,
+        items: impl Iterator<Item = T>,
+        task: impl Fn(T) -> R + Sync,
+    ) -> Result<Vec<R>> {
+        let slots: Vec<_> = items.map(|item| Mutex::new((Some(item), None))).collect();
+        self.for_each(slots.len(), &mut vec![(); self.threads], |index, ()| {
+            let mut slot = slots[index].lock();
+            slot.1 = slot.0.take().map(&task);
+        })?;
+        Ok(slots.into_iter().filter_map(|slot| slot.into_inner().1).collect())
     }
 
     /// As [`for_each`](Self::for_each), but no task starts after one has failed.
@@ -219,7 +239,7 @@ impl CpuJob<'_> {
             })
         };
         let (own, others) = workers.split_first_mut().expect("there is a worker");
-        let idle = Mutex::new(others.iter_mut().take(tasks.min(cpu.threads).saturating_sub(1)).collect::<Vec<_>>());
+        let idle = Mutex::new(others.iter_mut().take(tasks.min(self.threads).saturating_sub(1)).collect::<Vec<_>>());
         let mut lead = |call_helpers: &dyn Fn()| -> Result<()> {
             let mut share = Some(0.0);
             while let Some(done) = share {

@@ -71,6 +71,8 @@ pub struct Device {
     name: Arc<str>,
     engine: Engine,
     monitor: Option<Monitor>,
+    /// Whether calls on the CPU take no helpers.
+    is_alone: bool,
 }
 
 impl Device {
@@ -91,7 +93,7 @@ impl Device {
             require!((1..=MAX_THREADS).contains(&threads), "threads is {threads}, but must be 1 to {MAX_THREADS}");
         }
         let (name, engine) = names::open(name, options)?;
-        Ok(Self { name: name.into(), engine, monitor: None })
+        Ok(Self { name: name.into(), engine, monitor: None, is_alone: false })
     }
 
     /// The full name, such as `cuda:0`; never `auto`.
@@ -153,6 +155,15 @@ impl Device {
         }
     }
 
+    /// That a call may use, if this is the CPU.
+    pub(crate) fn threads(&self) -> Option<usize> {
+        if let Engine::Cpu(cpu) = &self.engine { Some(cpu.threads()) } else { None }
+    }
+
+    pub(crate) fn on_one_thread(&self) -> Self {
+        Self { is_alone: true, ..self.clone() }
+    }
+
     pub(crate) fn is_gpu(&self) -> bool {
         matches!(self.engine, Engine::Gpu(_))
     }
@@ -164,7 +175,7 @@ impl Device {
     pub(crate) fn job(&self, operation: &'static str) -> Result<Job<'_>> {
         let reporter = self.reporter(operation);
         Ok(match &self.engine {
-            Engine::Cpu(cpu) => Job::Cpu(cpu.job(reporter)),
+            Engine::Cpu(cpu) => Job::Cpu(cpu.job(reporter, self.is_alone)),
             Engine::Gpu(gpu) => Job::Gpu(gpu.job(reporter)?),
         })
     }

@@ -7,14 +7,15 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::{ImageMatchOptions, ImageMatches, STEPS, Stages};
 use crate::device::Job;
 use crate::sift::UnreadFeatures;
-use crate::{ArrayView, Descriptors, Metric, Result, homography, matching};
+use crate::{ArrayView, Descriptors, Detector, Metric, Result, SiftOptions, homography, matching};
 
-/// Gives nothing if the stages must run singly: an image needs tiles, or has more features than were foreseen.
+/// Gives nothing if the stages must run singly: the features are not SIFT's, an image needs tiles, or has more features than were foreseen.
 pub fn run(stages: &Stages, images: [ArrayView; 2], options: &ImageMatchOptions) -> Result<Option<ImageMatches>> {
     if !stages.device.is_gpu() || options.matching.metric.is_some_and(|metric| metric != Metric::L2) {
         return Ok(None);
     }
-    let [Some(a), Some(b)] = features_of_both(stages, images, options)? else { return Ok(None) };
+    let [Detector::Sift(of_a), Detector::Sift(of_b)] = &options.detectors else { return Ok(None) };
+    let [Some(a), Some(b)] = features_of_both(stages, images, [of_a, of_b])? else { return Ok(None) };
 
     let whole = [a.with_all_rows(), b.with_all_rows()];
     let [query, train] = [(&whole[0], &a), (&whole[1], &b)]
@@ -35,7 +36,7 @@ pub fn run(stages: &Stages, images: [ArrayView; 2], options: &ImageMatchOptions)
 fn features_of_both(
     stages: &Stages,
     [a, b]: [ArrayView; 2],
-    options: &ImageMatchOptions,
+    options: [&SiftOptions; 2],
 ) -> Result<[Option<UnreadFeatures>; 2]> {
     let is_wanted = Arc::new(AtomicBool::new(true));
     let seen = is_wanted.clone();
@@ -43,8 +44,8 @@ fn features_of_both(
         .device
         .with_monitor(move |_| if seen.load(Relaxed) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) });
     std::thread::scope(|scope| {
-        let second = scope.spawn(|| UnreadFeatures::find(&helper, b, &options.sift[1]));
-        let first = UnreadFeatures::find(&stages.device_for(0.0..STEPS[1]), a, &options.sift[0]);
+        let second = scope.spawn(|| UnreadFeatures::find(&helper, b, options[1]));
+        let first = UnreadFeatures::find(&stages.device_for(0.0..STEPS[1]), a, options[0]);
         is_wanted.store(matches!(first, Ok(Some(_))), Relaxed);
         let second = second.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         Ok(match first? {

@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 
 use crate::error::require;
 use crate::{
-    ArrayView, Device, Error, Features, Homography, HomographyOptions, MatchOptions, Matches, Result, SiftOptions,
-    find_homography, match_features, sift,
+    ArrayView, Detector, Device, Error, Features, Homography, HomographyOptions, MatchOptions, Matches, Result,
+    find_homography, match_features,
 };
 
 /// The shares of a call at which each image's features, and the matches, are done.
@@ -21,7 +21,7 @@ const STEPS: [f64; 3] = [0.4, 0.8, 0.95];
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ImageMatchOptions<'a> {
     /// For the first image and for the second.
-    pub sift: [SiftOptions<'a>; 2],
+    pub detectors: [Detector<'a>; 2],
     /// It can have no mask, since the features are not known yet.
     pub matching: MatchOptions<'a>,
     /// For the homography from the first image to the second.
@@ -39,9 +39,9 @@ pub struct ImageMatches {
     pub homography: Option<Homography>,
 }
 
-/// Gives what [`sift`], [`match_features`] and [`find_homography`] give in turn, bit for bit.
+/// Gives what the detectors, [`match_features`] and [`find_homography`] give in turn, bit for bit.
 ///
-/// A GPU works on both images at once, and returns nothing to the host before the homography, not even a count.
+/// With SIFT, a GPU works on both images at once, and returns nothing to the host before the homography, not even a count.
 pub fn match_images<'a>(
     device: &Device,
     a: impl Into<ArrayView<'a>>,
@@ -59,10 +59,8 @@ pub fn match_images<'a>(
         Err(error) => return Err(error),
     }
     let features_of = |image: usize, name: &str, step| {
-        sift(&stages.device_for(step), images[image], &options.sift[image]).map_err(|error| match error {
-            Error::InvalidInput(cause) => Error::InvalidInput(format!("the {name} image: {cause}")),
-            error => error,
-        })
+        let features = options.detectors[image].detect(&stages.device_for(step), images[image]);
+        features.map_err(|error| error.about(format_args!("the {name} image")))
     };
     let (a, b) = (features_of(0, "first", 0.0..STEPS[0])?, features_of(1, "second", STEPS[0]..STEPS[1])?);
     let matches = match_features(&stages.device_for(STEPS[1]..STEPS[2]), &a, &b, &options.matching)?;

@@ -19,7 +19,7 @@ const BAND_VALUES: usize = 1 << 18;
 const MAX_BAND_VALUES: usize = 1 << 22;
 const MIN_BAND_ROWS: usize = 32;
 
-pub fn run(job: &mut CpuJob, request: &Request, bytes: &mut [u8]) -> Result<Outcome> {
+pub(super) fn run(job: &mut CpuJob, request: &Request, bytes: &mut [u8]) -> Result<Outcome> {
     let rows = request.image.rows()?;
     match (rows.shape.element, request.sum_type) {
         (ElementType::U8, SumType::U32) => run_as::<u8, Wrapping<u32>>(job, request, rows, bytes)?,
@@ -36,6 +36,13 @@ pub fn run(job: &mut CpuJob, request: &Request, bytes: &mut [u8]) -> Result<Outc
         }
     }
     Ok(Outcome::OnHost)
+}
+
+/// The wrapping sums of gray bytes.
+#[cfg(feature = "surf")]
+pub fn of_bytes(job: &mut CpuJob, image: Rows, sums: &mut [Wrapping<u32>]) -> Result<()> {
+    sums[..=image.shape.width].fill(Wrapping(0));
+    upright::<u8, _, false>(job, image, sums)
 }
 
 fn run_as<P: Element, T: Total>(job: &mut CpuJob, request: &Request, image: Rows, bytes: &mut [u8]) -> Result<()> {

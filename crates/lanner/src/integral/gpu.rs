@@ -112,8 +112,24 @@ lanner_gpu::kernels! {
     static SUM_COPY_ROW = kernels::copy_row(words; CopyArgs), threads THREADS as u32;
 }
 
+/// Bytes of the sums, and of the totals of the tiles' columns and rows.
+pub fn upright_sizes([width, rows]: [usize; 2], channels: usize, sum_bytes: usize) -> [usize; 3] {
+    let (down, sums) =
+        (rows.div_ceil(TILE_ROWS), ((rows + 1) * (width + 1) * channels * sum_bytes).next_multiple_of(8));
+    [sums, down * width * sum_bytes, down * width.div_ceil(THREADS) * TILE_ROWS * sum_bytes]
+}
+
+/// Records making the wrapping sums of packed gray bytes, in buffers of [`upright_sizes`].
+#[cfg(feature = "surf")]
+pub fn of_bytes(job: &mut Job, pixels: &Buffer, size: [usize; 2]) -> Result<Buffer> {
+    let ([sums, columns, edges], [width, height]) =
+        (job.allocate_each(upright_sizes(size, 1, 4))?, size.map(|side| side as u32));
+    let band = Band { width, height, channels: 1, element_bytes: 1, ..bytemuck::Zeroable::zeroed() };
+    OF_32.sum_upright(job, &band, [pixels, &columns, &edges, &sums]).map(|()| sums)
+}
+
 /// `peak` is given for floats on the host.
-pub fn run(job: &mut Job, request: &Request, peak: Option<f32>, target: &mut Target) -> Result<Outcome> {
+pub(super) fn run(job: &mut Job, request: &Request, peak: Option<f32>, target: &mut Target) -> Result<Outcome> {
     let (image, row_values, is_tilted) = (request.image, request.row_values(), request.kind == IntegralKind::Tilted);
     let (width, height, row_bytes, resident) =
         (image.width(), image.height(), image.shape.row_bytes(), image.on(job.gpu()));
@@ -124,11 +140,10 @@ pub fn run(job: &mut Job, request: &Request, peak: Option<f32>, target: &mut Tar
     };
     let (sum_bytes, needs_finish) = (4 * kernels.limbs, is_tilted || request.sum_type == SumType::F64);
     let sizes = |rows: usize| {
-        let (down, sums) = (rows.div_ceil(TILE_ROWS), ((rows + 1) * row_values * sum_bytes).next_multiple_of(8));
+        let [sums, columns, edges] = upright_sizes([width, rows], image.channels(), sum_bytes);
         let [diagonals, result] = [usize::from(is_tilted) * sums, usize::from(needs_finish) * 8 * request.words(rows)];
         let staging = if resident.is_some() && rows == height { 0 } else { (rows * row_bytes).next_multiple_of(4) };
-        let edges = down * width.div_ceil(THREADS) * TILE_ROWS * sum_bytes;
-        [sums, diagonals, diagonals, result, staging, down * width * sum_bytes, edges, SURVEY_BYTES]
+        [sums, diagonals, diagonals, result, staging, columns, edges, SURVEY_BYTES]
     };
     let mut rows = height;
     while rows > 1 && (sizes(rows)[0] > MAX_BAND_BYTES || job.check_fits(&sizes(rows)).is_err()) {

@@ -5,8 +5,8 @@
 
 #[cfg(feature = "kernel-source")]
 mod bytes;
-mod cpu;
-mod gpu;
+pub(crate) mod cpu;
+pub(crate) mod gpu;
 #[cfg(feature = "kernel-source")]
 mod kernels;
 pub(crate) mod rows;

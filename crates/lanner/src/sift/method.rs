@@ -9,6 +9,7 @@ use std::f32::consts::{LN_2, SQRT_2, TAU};
 use cubecl::prelude::*;
 
 use super::WHITE;
+use crate::rounded::ATAN as SERIES;
 
 /// No site lies closer than this to the edge of its octave.
 pub const BORDER: i32 = 5;
@@ -21,8 +22,8 @@ pub const MAX_PEAKS: usize = DIRECTIONS / 2;
 /// Descriptor values are clipped at this share of the norm, then scaled to [`DESCRIPTOR_NORM`].
 pub const CLIP: f32 = 0.2;
 pub const DESCRIPTOR_NORM: f32 = 512.0;
-/// `atan(t) / t` in turns, as a polynomial in `t²` for `t` from 0 to 1 (Abramowitz and Stegun 4.4.47).
-pub const ATAN: [f32; 5] = [0.999_866 / TAU, -0.330_299_5 / TAU, 0.180_141 / TAU, -0.085_133 / TAU, 0.020_835_1 / TAU];
+/// `atan(t) / t` in turns, as a polynomial in `t²` for `t` from 0 to 1.
+pub const ATAN: [f32; 5] = [SERIES[0] / TAU, SERIES[1] / TAU, SERIES[2] / TAU, SERIES[3] / TAU, SERIES[4] / TAU];
 
 lanner_gpu::arguments! {
     /// Where the Gaussian planes of one octave of a tile lie among the floats.

@@ -19,16 +19,14 @@ mod tiles;
 
 pub(crate) use self::gpu::unread::UnreadFeatures;
 use self::scales::ScaleSpace;
-use crate::array::Shape;
 use crate::array::white::check_white_level;
 use crate::device::Job;
 use crate::error::require;
-use crate::{Array, ArrayView, Device, ElementType, Features, Keypoint, Result};
+use crate::features::selection::Selection;
+use crate::{Array, ArrayView, Device, Features, Keypoint, Result};
 
 /// Bytes in a descriptor: 4 x 4 cells of 8 directions.
 const DESCRIPTOR_BYTES: usize = 128;
-/// Past this, `f32` cannot hold a position to a quarter of a pixel.
-const MAX_SIDE: usize = 1 << 21;
 /// The scale on which pixels and contrasts are computed.
 const WHITE: f32 = 255.0;
 
@@ -39,6 +37,8 @@ pub struct SiftOptions<'a> {
     pub max_features: Option<usize>,
     /// A `u8` image of the same size: features where it is 0 are dropped, before `max_features` applies.
     pub mask: Option<ArrayView<'a>>,
+    /// Choose the `max_features` evenly over the image, not just the strongest.
+    pub spread: bool,
     /// Scales searched in each octave, 1 to 16. The default is 3.
     pub layers: usize,
     /// The least contrast, times `layers`, on a scale where white is 1. The default is 0.04.
@@ -61,6 +61,7 @@ impl Default for SiftOptions<'_> {
         Self {
             max_features: None,
             mask: None,
+            spread: false,
             layers: 3,
             contrast_threshold: 0.04,
             edge_threshold: 10.0,
@@ -72,34 +73,15 @@ impl Default for SiftOptions<'_> {
     }
 }
 
-impl SiftOptions<'_> {
-    fn check(&self, image: &ArrayView) -> Result<()> {
+impl<'a> SiftOptions<'a> {
+    fn check(&self, image: &ArrayView) -> Result<Selection<'a>> {
         let &Self { layers, contrast_threshold: contrast, edge_threshold: edge, sigma, .. } = self;
-        let (width, height) = (image.width(), image.height());
-        require!(width.min(height) > 0, "the image is empty: {width}x{height}");
-        require!(
-            width.max(height) <= MAX_SIDE,
-            "the image is {width}x{height}, over the limit of {MAX_SIDE} on a side"
-        );
-        require!(self.max_features != Some(0), "max_features is 0; leave it unset to keep every feature");
         require!((1..=16).contains(&layers), "layers is {layers}, but must be 1 to 16");
         require!((0.0..=16.0).contains(&contrast), "contrast_threshold is {contrast}, but must be 0 to 16");
         require!(edge > 0.0 && edge.is_finite(), "edge_threshold is {edge}, but must be finite and above 0");
         require!((0.5..=8.0).contains(&sigma), "sigma is {sigma}, but must be 0.5 to 8");
         check_white_level(self.white_level)?;
-        if let Some(Shape { width: mask_width, height: mask_height, channels, element }) =
-            self.mask.map(|mask| mask.shape)
-        {
-            require!(
-                (mask_width, mask_height) == (width, height),
-                "the mask is {mask_width}x{mask_height} but the image is {width}x{height}"
-            );
-            require!(
-                (channels, element) == (1, ElementType::U8),
-                "the mask is {channels} x {element}, but must be 1 x u8"
-            );
-        }
-        Ok(())
+        Selection::new(image, self.max_features, self.mask, self.spread)
     }
 }
 
@@ -108,12 +90,18 @@ impl SiftOptions<'_> {
 struct Request<'a> {
     image: ArrayView<'a>,
     options: &'a SiftOptions<'a>,
+    selection: Selection<'a>,
     scales: &'a ScaleSpace,
     /// The keypoints to describe, if they are not to be detected.
     given: Option<&'a [Keypoint]>,
 }
 
 impl Request<'_> {
+    /// How many features to keep, if those are simply the strongest.
+    fn strongest(&self) -> Option<usize> {
+        self.options.max_features.filter(|_| !self.options.spread)
+    }
+
     fn white_level(&self) -> f32 {
         self.image.white_level(self.options.white_level)
     }
@@ -142,24 +130,14 @@ pub fn sift_describe<'a>(
     keypoints: &[Keypoint],
     options: &SiftOptions,
 ) -> Result<Features> {
-    let image = image.into();
-    let (width, height) = (image.width(), image.height());
-    require!(
-        options.mask.is_none() && options.max_features.is_none(),
-        "mask and max_features choose among detected keypoints, and cannot be used with given ones"
-    );
-    for (index, &Keypoint { x, y, size, angle, .. }) in keypoints.iter().enumerate() {
-        let is_inside = (-0.5..=width as f32).contains(&x) && (-0.5..=height as f32).contains(&y);
-        require!(is_inside, "keypoint {index} is at ({x}, {y}), outside the {width}x{height} image");
-        require!((1e-3..=1e7).contains(&size), "keypoint {index} has size {size}, but it must be 0.001 to 1e7");
-        require!(angle.is_finite(), "keypoint {index} has angle {angle}");
-    }
-    run(device, image, Some(keypoints), options)
+    run(device, image.into(), Some(keypoints), options)
 }
 
 fn run(device: &Device, image: ArrayView, given: Option<&[Keypoint]>, options: &SiftOptions) -> Result<Features> {
-    options.check(&image)?;
-    let request = Request { image, options, scales: &ScaleSpace::new(image.width(), image.height(), options), given };
+    let selection = options.check(&image)?;
+    given.map_or(Ok(()), |keypoints| selection.check_given(keypoints))?;
+    let request =
+        Request { image, options, selection, scales: &ScaleSpace::new(image.width(), image.height(), options), given };
     if request.scales.octaves == 0 {
         let (width, height) = (image.width(), image.height());
         require!(given.is_none_or(<[_]>::is_empty), "the image is {width}x{height}, but descriptors need at least 6x6");

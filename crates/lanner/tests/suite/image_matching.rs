@@ -2,8 +2,8 @@ use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
 
 use lanner::{
-    Array, ArrayView, Device, Error, ImageMatchOptions, ImageMatches, MatchOptions, SiftOptions, find_homography,
-    match_features, match_images, sift,
+    Array, ArrayView, Detector, Device, Error, ImageMatchOptions, ImageMatches, MatchOptions, SiftOptions,
+    find_homography, match_features, match_images,
 };
 
 use crate::Subject;
@@ -20,7 +20,7 @@ crate::tests![
 #[track_caller]
 fn assert_equals_the_stages(device: &Device, [a, b]: [ArrayView; 2], options: &ImageMatchOptions) -> ImageMatches {
     let found = match_images(device, a, b, options).unwrap();
-    let [a, b] = [(a, 0), (b, 1)].map(|(image, side)| sift(device, image, &options.sift[side]).unwrap());
+    let [a, b] = [(a, 0), (b, 1)].map(|(image, side)| options.detectors[side].detect(device, image).unwrap());
     let matches = match_features(device, &a, &b, &options.matching).unwrap();
     assert_identical(&found.features[0], &a);
     assert_identical(&found.features[1], &b);
@@ -43,7 +43,7 @@ fn equals_the_stages_in_turn(subject: &Subject) {
         let (image, mask) = (blobs(width, height, 80, seed), array(&random_mask(width * height, 0.7, seed), width));
         let sift = SiftOptions { max_features, ..Default::default() };
         let options = ImageMatchOptions {
-            sift: [SiftOptions { mask: Some(mask.view()), ..sift }, sift],
+            detectors: [SiftOptions { mask: Some(mask.view()), ..sift }, sift].map(Detector::Sift),
             matching: MatchOptions {
                 ratio: (tests < 2).then_some(0.8),
                 cross_check: tests % 2 == 0,

@@ -56,6 +56,12 @@ pub fn descriptors(features: &Features) -> &[[u8; 128]] {
     features.descriptors().values::<u8>().unwrap().as_chunks().0
 }
 
+fn row_bytes(features: &Features, row: usize) -> &[u8] {
+    let rows = features.descriptors();
+    let bytes = rows.values::<u8>().unwrap_or_else(|_| bytemuck::cast_slice(rows.values::<f32>().unwrap()));
+    &bytes[row * bytes.len() / features.len()..][..bytes.len() / features.len()]
+}
+
 /// Asserts that `part` is, bit for bit, these rows of `whole`.
 #[track_caller]
 pub fn assert_rows(part: &Features, whole: &Features, rows: impl IntoIterator<Item = usize>) {
@@ -63,7 +69,7 @@ pub fn assert_rows(part: &Features, whole: &Features, rows: impl IntoIterator<It
     assert_eq!(part.len(), rows.len());
     for (place, row) in rows.into_iter().enumerate() {
         assert_eq!(part.keypoints().unwrap()[place], whole.keypoints().unwrap()[row], "keypoint {place}");
-        assert_eq!(descriptors(part)[place], descriptors(whole)[row], "descriptor {place}");
+        assert_eq!(row_bytes(part, place), row_bytes(whole, row), "descriptor {place}");
     }
 }
 

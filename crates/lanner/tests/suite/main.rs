@@ -5,6 +5,7 @@
 mod cascade;
 mod cascade_reference;
 mod correlation;
+mod detectors;
 mod homography;
 mod image_matching;
 mod inputs;
@@ -75,6 +76,7 @@ fn main() {
     for (name, test) in [
         runtime::TESTS,
         sift::TESTS,
+        detectors::TESTS,
         knn::TESTS,
         knn_floats::TESTS,
         matching::TESTS,

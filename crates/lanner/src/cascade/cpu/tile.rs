@@ -10,8 +10,9 @@ use super::stages::Row;
 use crate::array::Rows;
 use crate::cascade::model::Model;
 use crate::cascade::program::{Layout, Program};
-use crate::cascade::pyramid::{Band, TAP_SHIFT};
+use crate::cascade::pyramid::Band;
 use crate::integral::rows::add_prefix;
+use crate::resize::cpu::Resizer;
 
 /// The widest vector, which may start at a row's last window.
 pub const LANES: usize = 16;
@@ -22,12 +23,7 @@ type Sum = Wrapping<u32>;
 /// What one row passes through.
 #[derive(Default)]
 pub struct Lines {
-    /// The first column that is blended, from which the taps count.
-    left: u32,
-    taps: Vec<u32>,
-    blend: Vec<u16>,
-    pairs: Vec<u32>,
-    pixels: Vec<u8>,
+    resizer: Resizer,
     sums: Vec<Sum>,
 }
 
@@ -63,18 +59,16 @@ impl<'a> Tile<'a> {
         lines: &mut Lines,
     ) -> [Row; ROWS] {
         let (layout, xs, ys) = (self.program.layout, band.pixels(0, columns), band.pixels(1, &band.rows));
-        let (corners, padded, height) = (xs.len() + 1, xs.len().next_multiple_of(LANES), ys.len());
-        lines.aim(band.taps(0, xs), padded);
+        let (corners, height, padded) = (xs.len() + 1, ys.len(), lines.resizer.aim(band.axis(0), xs, 0));
         lines.sums.clear();
         lines.sums.resize(5 * (padded + 1) + 2 * (corners + height), Wrapping(0));
-        let mut memory = std::mem::take(&mut lines.sums);
-        let (rows, diagonals) = memory.split_at_mut(5 * (padded + 1));
+        let (rows, diagonals) = lines.sums.split_at_mut(5 * (padded + 1));
         let (mut rows, (rising, falling)) =
             (rows.chunks_exact_mut(padded + 1), diagonals.split_at_mut(corners + height));
         let [mut above, mut sums, mut squares_above, mut squares, tilted] =
             [(); 5].map(|()| rows.next().unwrap_or_default());
 
-        let (has_squares, mut taps) = (!self.model.is_lbp(), band.taps(1, ys));
+        let (has_squares, mut taps) = (!self.model.is_lbp(), band.axis(1).taps(ys, 0));
         for y in 0..=height {
             store(&layout, y, &sums[..corners], self.sums);
             if has_squares {
@@ -95,14 +89,13 @@ impl<'a> Tile<'a> {
                 store(&layout, y, &tilted[..corners], &mut self.sums[layout.plane()..]);
             }
             let Some(tap) = taps.next() else { break };
-            let pixels = lines.resize(image, tap);
+            let pixels = lines.resizer.row(simd, image, tap);
             (above, sums, squares_above, squares) = (sums, above, squares, squares_above);
             add_prefix::<S, u8, Sum, false>(simd, pixels, above, sums, 1);
             if has_squares {
                 add_prefix::<S, u8, Sum, true>(simd, pixels, squares_above, squares, 1);
             }
         }
-        lines.sums = memory;
 
         let mut alive = [0; ROWS];
         for (row, alive) in alive[..band.rows.len()].iter_mut().enumerate() {
@@ -147,41 +140,5 @@ fn store(layout: &Layout, y: usize, row: &[Sum], plane: &mut [Sum]) {
     even[pairs.len()..][..last.len()].copy_from_slice(last);
     for ((even, odd), pair) in even.iter_mut().zip(odd).zip(pairs) {
         (*even, *odd) = (pair[0], pair[1]);
-    }
-}
-
-impl Lines {
-    /// Sets the taps along a row, repeating the last up to `count`.
-    #[inline(always)]
-    fn aim(&mut self, taps: impl Iterator<Item = u32>, count: usize) {
-        self.taps.clear();
-        self.taps.extend(taps);
-        self.left = self.taps[0] >> TAP_SHIFT;
-        self.taps.iter_mut().for_each(|tap| *tap -= self.left << TAP_SHIFT);
-        let last = self.taps[self.taps.len() - 1];
-        self.taps.resize(count, last);
-        self.blend.resize((last >> TAP_SHIFT) as usize + 2, 0);
-        self.pairs.resize(count, 0);
-        self.pixels.resize(count, 0);
-    }
-
-    /// Blends two rows of the image, and then their columns. Only the result is rounded.
-    #[inline(always)]
-    fn resize(&mut self, image: Rows, tap: u32) -> &[u8] {
-        let split = |tap: u32| ((tap >> TAP_SHIFT) as usize, tap % (1 << TAP_SHIFT));
-        let ((y, weight), left) = (split(tap), self.left as usize);
-        let sources = image.row::<u8>(y)[left..].iter().zip(&image.row::<u8>(y + 1)[left..]);
-        for (blend, (&upper, &lower)) in self.blend.iter_mut().zip(sources) {
-            *blend = u16::from(upper) * (256 - weight as u16) + u16::from(lower) * weight as u16;
-        }
-        let blend = &self.blend[..];
-        for (pair, &tap) in self.pairs.iter_mut().zip(&self.taps) {
-            let both = &blend[split(tap).0..split(tap).0 + 2];
-            *pair = u32::from(both[0]) | u32::from(both[1]) << 16;
-        }
-        for (pixel, (&pair, &tap)) in self.pixels.iter_mut().zip(self.pairs.iter().zip(&self.taps)) {
-            *pixel = (((pair & 0xffff) * (256 - split(tap).1) + (pair >> 16) * split(tap).1 + (1 << 15)) >> 16) as u8;
-        }
-        &self.pixels
     }
 }

@@ -16,6 +16,8 @@ use super::Detection;
 use super::model::Model;
 use super::pyramid::Band;
 use crate::ArrayView;
+use crate::count::read_list;
+use crate::resize::gpu::resize;
 
 /// Further frames join a pass until it has this many windows, which fill any device.
 const PASS_WINDOWS: usize = 1 << 23;
@@ -145,15 +147,7 @@ impl Scanner<'_> {
         // SAFETY: the scan has written each hit's marks, and the zeros that start their row.
         unsafe { job.launch(&CASCADE_SKIPS, [&marks, &hits], &SkipArgs { capacity }, work)? };
 
-        let mut list: Vec<Hit> = job.read_vec(&hits, 1 + pass.capacity.min(FIRST_HITS))?;
-        let count = list[0].mark as usize;
-        if count > pass.capacity {
-            return Ok(None);
-        }
-        if count >= list.len() {
-            list = job.read_vec(&hits, 1 + count)?;
-        }
-        Ok(Some(list[1..=count].to_vec()))
+        Ok(read_list(job, &hits, pass.capacity, FIRST_HITS)?.ok())
     }
 
     fn resize(&self, job: &mut Job, pass: &Pass, table: &Buffer, pixels: &Buffer) -> Result<()> {
@@ -168,15 +162,9 @@ impl Scanner<'_> {
             } else {
                 frame.bind(job)?
             };
-            let args = ResizeArgs {
-                first_piece: source.pieces.start as u32,
-                pieces: source.pieces.len() as u32,
-                row_bytes: row_bytes as u32,
-                channels: frame.channels() as u32,
-            };
-            let work = Work::new(source.resizers, THREADS * RESIZED_ROWS * 200 * frame.channels());
+            let (steps, last) = ([row_bytes, frame.channels()], &pass.pieces[source.pieces.end - 1].plane);
             // SAFETY: the taps stay inside the image, and the pieces inside the pixels.
-            unsafe { job.launch(&CASCADE_RESIZE, [&image, table, pixels], &args, work)? };
+            unsafe { resize::<Piece>(job, [&image, table, pixels], steps, source.pieces.clone(), last)? };
         }
         Ok(())
     }

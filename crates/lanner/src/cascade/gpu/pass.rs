@@ -5,10 +5,12 @@ use std::ops::Range;
 use lanner_gpu::Gpu;
 
 use super::encoded::Encoded;
-use super::registry::{Hit, Piece, RESIZED_ROWS, THREADS, TILE_SIDE};
+use super::registry::{Hit, Piece, TILE_SIDE};
 use crate::ArrayView;
 use crate::cascade::program::MAX_TILE_WORDS;
-use crate::cascade::pyramid::{Band, TAP_SHIFT};
+use crate::cascade::pyramid::Band;
+use crate::resize::TAP_SHIFT;
+use crate::resize::gpu::Plane;
 
 /// Kernels number bytes with 32 bits.
 pub const MAX_BUFFER_BYTES: usize = 1 << 31;
@@ -20,7 +22,6 @@ const WINDOWS_PER_HIT: usize = 256;
 pub struct Source {
     pub frame: usize,
     pub pieces: Range<usize>,
-    pub resizers: usize,
     /// Whether only the rows that its one piece blends are uploaded.
     pub is_picked: bool,
     /// 0 if the frame is on the device.
@@ -52,14 +53,14 @@ impl<'a> Pass<'a> {
                 let (layout, rows) = (form.layout, band.rows.len());
                 let across = band.columns.div_ceil(layout.columns);
                 height = band.pixels(1, &band.rows).len();
+                let mut plane =
+                    Plane { row_words: row_words as u32, height: height as u32, ..bytemuck::Zeroable::zeroed() };
+                plane.first_cube = take(&mut resizers, plane.cubes());
+                plane.first_word = take(&mut words, plane.words());
+                plane.first_tap = take(&mut table, plane.taps());
                 pieces.push(Piece {
-                    first_resizer: take(&mut resizers, (row_words * height.div_ceil(RESIZED_ROWS)).div_ceil(THREADS)),
+                    plane,
                     first_tile: take(&mut tiles, across * rows.div_ceil(layout.rows)),
-                    first_word: take(&mut words, row_words * height),
-                    row_words: row_words as u32,
-                    height: height as u32,
-                    across_taps: take(&mut table, 4 * row_words),
-                    down_taps: take(&mut table, height),
                     columns: band.columns as u32,
                     rows: rows as u32,
                     first_mark: take(&mut marks, (across + 1) * rows),
@@ -72,17 +73,15 @@ impl<'a> Pass<'a> {
                     nodes: form.first_vector as u32,
                 });
             }
-            let is_in_place = image.on(gpu).is_some() && image.shape.bytes() <= MAX_BUFFER_BYTES;
+            let is_in_place = image.is_readable_on(gpu);
             let is_picked = !is_in_place && own.len() == 1;
-            let rows = if is_picked { own[0].blended_rows().min(2 * height) } else { image.height() };
+            let rows = if is_picked {
+                own[0].axis(1).sources(&own[0].pixels(1, &own[0].rows)).len().min(2 * height)
+            } else {
+                image.height()
+            };
             let upload_bytes = if is_in_place { 0 } else { (rows * image.shape.row_bytes()).next_multiple_of(4) };
-            sources.push(Source {
-                frame: own[0].frame,
-                pieces: first..pieces.len(),
-                resizers,
-                is_picked,
-                upload_bytes,
-            });
+            sources.push(Source { frame: own[0].frame, pieces: first..pieces.len(), is_picked, upload_bytes });
         }
         let windows: usize = bands.iter().map(Band::windows).sum();
         let capacity = if is_dense { windows } else { windows.min(MIN_HITS + windows / WINDOWS_PER_HIT) };
@@ -105,9 +104,10 @@ impl<'a> Pass<'a> {
         let add_taps = |source: &Source| {
             let mut picked = Vec::new();
             for (band, piece) in self.bands[source.pieces.clone()].iter().zip(&self.pieces[source.pieces.clone()]) {
-                table.extend(band.taps(0, 0..4 * piece.row_words as usize));
-                table.extend(band.taps(1, band.pixels(1, &band.rows)));
-                for tap in table[piece.down_taps as usize..].iter_mut().filter(|_| source.is_picked) {
+                table.extend(band.axis(0).taps(0..4 * piece.plane.row_words as usize, 0));
+                let first_down = table.len();
+                table.extend(band.axis(1).taps(band.pixels(1, &band.rows), 0));
+                for tap in table[first_down..].iter_mut().filter(|_| source.is_picked) {
                     let row = (*tap >> TAP_SHIFT) as usize;
                     picked.extend(picked.last().map_or(row, |&last: &usize| row.max(last + 1))..row + 2);
                     *tap -= ((row + 2 - picked.len()) as u32) << TAP_SHIFT;

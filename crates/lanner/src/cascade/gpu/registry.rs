@@ -3,13 +3,12 @@
 use lanner_gpu::Target;
 
 #[cfg(feature = "kernel-source")]
-use crate::cascade::kernels::{resize, scan, skips};
+use crate::cascade::kernels::{scan, skips};
+use crate::resize::gpu::Plane;
 
 pub const THREADS: usize = 256;
 /// A tile has at most this many columns and rows of windows: one column for each bank of shared memory.
 pub const TILE_SIDE: usize = 32;
-/// A thread resizes a word of pixels in this many rows.
-pub const RESIZED_ROWS: usize = 4;
 /// In place of a hit's mark: the scan would have skipped the window.
 pub const SKIPPED: u32 = u32::MAX;
 
@@ -22,16 +21,9 @@ pub const fn shared_tile_words(target: Target) -> usize {
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct Piece {
-    /// Among the cubes that resize its frame, and among all tiles.
-    pub first_resizer: u32,
+    /// Its cubes are numbered among those of its frame.
+    pub plane: Plane,
     pub first_tile: u32,
-    /// Its pixels: where they start, the words in a row, and the rows.
-    pub first_word: u32,
-    pub row_words: u32,
-    pub height: u32,
-    /// Where its taps are in the table.
-    pub across_taps: u32,
-    pub down_taps: u32,
     /// Of windows.
     pub columns: u32,
     pub rows: u32,
@@ -59,14 +51,6 @@ pub struct Hit {
 }
 
 lanner_gpu::arguments! {
-    pub struct ResizeArgs {
-        pub first_piece: u32,
-        pub pieces: u32,
-        /// Bytes of the source's rows and pixels.
-        pub row_bytes: u32,
-        pub channels: u32,
-    }
-
     /// The cascade starts with a vector for each stage: its first root, the end of its roots, and its start.
     pub struct ScanArgs {
         pub first_tile: u32,
@@ -91,7 +75,6 @@ lanner_gpu::arguments! {
 
 // `vectors` and `words` are the same cascade. The stored forms keep a tile that is too large for shared memory in `tiles`.
 lanner_gpu::kernels! {
-    pub static CASCADE_RESIZE = resize::resize(image, table, pixels; ResizeArgs), threads THREADS as u32;
     pub static CASCADE_HAAR = scan::scan(vectors, words, table, pixels, tiles, marks, hits; ScanArgs; false, shared_tile_words(target)), threads THREADS as u32, cubes 5, for target in [];
     pub static CASCADE_LBP = scan::scan(vectors, words, table, pixels, tiles, marks, hits; ScanArgs; true, shared_tile_words(target)), threads THREADS as u32, cubes 5, for target in [];
     pub static CASCADE_HAAR_STORED = scan::scan(vectors, words, table, pixels, tiles, marks, hits; ScanArgs; false, 0), threads THREADS as u32;

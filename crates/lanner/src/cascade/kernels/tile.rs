@@ -2,8 +2,8 @@
 
 use cubecl::prelude::*;
 
-use super::{field, find_piece};
-use crate::cascade::gpu::registry::{ScanArgs, THREADS, TILE_SIDE};
+use crate::cascade::gpu::registry::{Piece, ScanArgs, THREADS, TILE_SIDE};
+use crate::records::{field, find_record};
 
 /// Loads that a thread has under way at once. It is even, so each batch starts in the same phase.
 const BATCH: usize = 8;
@@ -34,18 +34,25 @@ pub struct Tile {
 
 #[cube]
 pub fn locate(table: &[u32], index: u32, origin: u32, args: &ScanArgs) -> Tile {
-    let piece = find_piece(table, 0u32, args.pieces, index, comptime![field!(first_tile)]);
-    let all_columns = table[piece + comptime![field!(columns)]];
-    let tile_columns = table[piece + comptime![field!(tile_columns)]];
-    let tile_rows = table[piece + comptime![field!(tile_rows)]];
-    let step_bits = table[piece + comptime![field!(step_bits)]];
-    let row_words = table[piece + comptime![field!(row_words)]];
+    let piece = find_record(
+        table,
+        0u32,
+        args.pieces,
+        comptime![size_of::<Piece>() as u32 / 4],
+        index,
+        comptime![field!(Piece, first_tile)],
+    );
+    let all_columns = table[piece + comptime![field!(Piece, columns)]];
+    let tile_columns = table[piece + comptime![field!(Piece, tile_columns)]];
+    let tile_rows = table[piece + comptime![field!(Piece, tile_rows)]];
+    let step_bits = table[piece + comptime![field!(Piece, step_bits)]];
+    let row_words = table[piece + comptime![field!(Piece, plane.row_words)]];
     let across = all_columns.div_ceil(tile_columns);
-    let own = index - table[piece + comptime![field!(first_tile)]];
+    let own = index - table[piece + comptime![field!(Piece, first_tile)]];
     let left = own % across * tile_columns;
     let top = own / across * tile_rows;
     let columns = min(tile_columns, all_columns - left);
-    let rows = min(tile_rows, table[piece + comptime![field!(rows)]] - top);
+    let rows = min(tile_rows, table[piece + comptime![field!(Piece, rows)]] - top);
     Tile {
         origin,
         columns,
@@ -53,15 +60,15 @@ pub fn locate(table: &[u32], index: u32, origin: u32, args: &ScanArgs) -> Tile {
         width: ((columns - 1) << step_bits) + args.width + 1,
         height: ((rows - 1) << step_bits) + args.height + 1,
         step_bits,
-        pitch: table[piece + comptime![field!(pitch)]],
-        phase: table[piece + comptime![field!(phase)]],
-        inner_top: table[piece + comptime![field!(inner)]],
-        inner_bottom: table[piece + comptime![field!(inner) + 1]],
-        nodes: table[piece + comptime![field!(nodes)]],
-        first_byte: 4 * (table[piece + comptime![field!(first_word)]] + (top << step_bits) * row_words)
+        pitch: table[piece + comptime![field!(Piece, pitch)]],
+        phase: table[piece + comptime![field!(Piece, phase)]],
+        inner_top: table[piece + comptime![field!(Piece, inner)]],
+        inner_bottom: table[piece + comptime![field!(Piece, inner) + 1]],
+        nodes: table[piece + comptime![field!(Piece, nodes)]],
+        first_byte: 4 * (table[piece + comptime![field!(Piece, plane.first_word)]] + (top << step_bits) * row_words)
             + (left << step_bits),
         row_words,
-        first_mark: table[piece + comptime![field!(first_mark)]] + top * (across + 1) + own % across + 1,
+        first_mark: table[piece + comptime![field!(Piece, first_mark)]] + top * (across + 1) + own % across + 1,
         row_marks: across + 1,
         first_bit: TILE_SIDE as u32 - tile_columns,
         column_index: own % across,

@@ -19,13 +19,14 @@ use self::describe::Describer;
 use self::detect::Detector;
 use self::leaders::Leaders;
 use self::rings::{Rings, Source};
-use super::found::{self, Found, is_unmasked};
+use super::found::{self, Found};
 use super::method::{measure, patch_of};
 use super::tiles::{self, Tile};
 use super::{Request, WHITE};
 use crate::array::Rows;
 use crate::device::cpu::CpuJob;
 use crate::device::latch::Latch;
+use crate::features::selection::is_unmasked;
 use crate::{Features, Keypoint, Result};
 
 /// Long rows suit the prefetcher and waste little on margins; this much still keeps a task under 50 ms.
@@ -50,7 +51,7 @@ fn tiles_for(size: [usize; 2], margin: usize, threads: usize) -> Vec<Tile> {
 
 pub fn run(job: &mut CpuJob, request: &Request) -> Result<Features> {
     let (scales, level) = (request.scales, job.instructions().level);
-    let (image, mask) = (request.image.rows()?, request.options.mask.map(|mask| mask.rows()).transpose()?);
+    let (image, mask) = (request.image.rows()?, request.selection.mask_rows()?);
     let plan: Vec<_> =
         (0..scales.octaves).map(|o| tiles_for(scales.size(o), scales.margin(o, 1), job.threads())).collect();
     let widest = plan.iter().flatten().map(|tile| tile.size()[0]).max().unwrap_or(0);
@@ -72,7 +73,7 @@ pub fn run(job: &mut CpuJob, request: &Request) -> Result<Features> {
         .map(|given| (0..).zip(&plan).map(|(o, tiles)| tiles::assign(given, scales, o..o + 1, tiles)).collect());
 
     let done: Vec<Vec<_>> = plan.iter().map(|tiles| tiles.iter().map(|_| Latch::default()).collect()).collect();
-    let (found, leaders) = (Mutex::new(Vec::new()), Leaders::new(request.options.max_features));
+    let (found, leaders) = (Mutex::new(Vec::new()), Leaders::new(request.strongest()));
     job.for_each(tasks.len(), &mut workers, |task, scratch| {
         let (octave, index) = tasks[task];
         let (tile, _opener, mut memory) = (&plan[octave][index], done[octave][index].open_on_drop(), scratch.values());

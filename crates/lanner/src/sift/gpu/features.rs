@@ -14,8 +14,7 @@ use crate::count::Count;
 use crate::sift::method::Planes;
 use crate::sift::tiles::Tile;
 use crate::sift::{DESCRIPTOR_BYTES, Request};
-use crate::stored::Stored;
-use crate::{Array, ArrayView, ElementType, Features, Keypoint, Metric};
+use crate::{ArrayView, ElementType, Features, Keypoint, Metric};
 
 /// Bytes for each keypoint in the output: the keypoint, its descriptor, and its site's mark.
 const OUTPUT_BYTES: [usize; 3] = [size_of::<Keypoint>(), DESCRIPTOR_BYTES, 4];
@@ -39,12 +38,8 @@ pub struct Detected {
 impl Detected {
     /// The first `count` rows.
     pub fn resident(&self, gpu: &Arc<Gpu>, count: usize) -> Features {
-        let shape = Shape::plane(DESCRIPTOR_BYTES, count, ElementType::U8);
-        Features {
-            keypoints: Stored::resident(gpu, self.keypoints.clone(), count),
-            descriptors: Array::resident(shape, gpu, self.descriptors.clone()),
-            metric: Metric::L2,
-        }
+        let row = Shape::plane(DESCRIPTOR_BYTES, 1, ElementType::U8);
+        Features::resident(gpu, [self.keypoints.clone(), self.descriptors.clone()], count, (row, Metric::L2))
     }
 }
 

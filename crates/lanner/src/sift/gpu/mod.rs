@@ -100,18 +100,15 @@ impl<'a> Pass<'a> {
             };
             pass.octaves.end = scales.octaves.min(first + PASS_OCTAVES);
             let margin = scales.margin(first, pass.octaves.len());
-            let axis = usize::from(size[1] / counts[1] > size[0] / counts[0]);
-            if size[axis] / counts[axis] < margin {
-                return Err(error);
-            }
-            counts[axis] += counts[axis].div_ceil(4);
+            counts = Tile::finer(size, counts, margin).ok_or(error)?;
             pass.tiles = Tile::grid(size, counts, margin, 1 << PASS_OCTAVES);
         }
     }
 
     /// Whether one tile gives the final result.
     fn is_whole(&self) -> bool {
-        self.tiles.len() == 1 && self.octaves == (0..self.request.scales.octaves) && self.request.given.is_none()
+        let needs_host = self.request.given.is_some() || self.request.options.spread;
+        self.tiles.len() == 1 && self.octaves == (0..self.request.scales.octaves) && !needs_host
     }
 
     /// The keypoints that a tile has room for. Given ones are described in batches of this many.
@@ -120,7 +117,7 @@ impl<'a> Pass<'a> {
     }
 
     fn selection(&self) -> Selection<'a> {
-        let (mask, limit) = (self.request.options.mask, self.request.options.max_features);
+        let (mask, limit) = (self.request.options.mask, self.request.strongest());
         // Tiles cannot see the whole mask, and without it they cannot tell which features are the strongest.
         if self.is_whole() {
             Selection { mask, limit }

@@ -22,9 +22,9 @@ pub struct UnreadFeatures {
 impl UnreadFeatures {
     /// Gives nothing unless the device is a GPU that holds the whole pyramid.
     pub fn find(device: &Device, image: ArrayView, options: &SiftOptions) -> Result<Option<Self>> {
-        options.check(&image)?;
+        let selection = options.check(&image)?;
         let scales = &ScaleSpace::new(image.width(), image.height(), options);
-        let request = Request { image, options, scales, given: None };
+        let request = Request { image, options, selection, scales, given: None };
         let (device::Job::Gpu(job), 1..) = (&mut device.job("sift")?, scales.octaves) else { return Ok(None) };
         let pass = Pass::plan(job, &request, image, 0, FIRST_DENSITY)?;
         if !pass.is_whole() {

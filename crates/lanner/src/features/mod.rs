@@ -1,5 +1,17 @@
-use bytemuck::{Pod, Zeroable};
+//! Keypoints and descriptors, and what their detectors share.
 
+mod detector;
+pub(crate) mod pipeline;
+pub(crate) mod selection;
+pub(crate) mod tile;
+
+use std::sync::Arc;
+
+use bytemuck::{Pod, Zeroable};
+use lanner_gpu::{Buffer, Gpu};
+
+pub use self::detector::Detector;
+use crate::array::Shape;
 use crate::error::require;
 use crate::stored::Stored;
 use crate::{Array, Metric, Result};
@@ -29,6 +41,7 @@ pub struct Features {
     pub(crate) keypoints: Stored<Keypoint>,
     pub(crate) descriptors: Array,
     pub(crate) metric: Metric,
+    pub(crate) laplacians: Option<Vec<i8>>,
 }
 
 impl Features {
@@ -39,7 +52,28 @@ impl Features {
         for (index, Keypoint { x, y, .. }) in keypoints.iter().enumerate() {
             require!(x.is_finite() && y.is_finite(), "keypoint {index} is at ({x}, {y}), which is not finite");
         }
-        Ok(Self { keypoints: keypoints.into(), descriptors, metric: Metric::L2 })
+        Ok(Self { keypoints: keypoints.into(), descriptors, metric: Metric::L2, laplacians: None })
+    }
+
+    /// The first `count` keypoints and descriptors that a finished job has written. `row` is the shape of one.
+    pub(crate) fn resident(
+        gpu: &Arc<Gpu>,
+        [keypoints, rows]: [Buffer; 2],
+        count: usize,
+        (row, metric): (Shape, Metric),
+    ) -> Self {
+        let descriptors = Array::resident(Shape { height: count, ..row }, gpu, rows);
+        Self { keypoints: Stored::resident(gpu, keypoints, count), descriptors, metric, laplacians: None }
+    }
+
+    /// Frees their memory on a GPU.
+    pub(crate) fn into_host(self) -> Result<Self> {
+        Ok(Self { keypoints: self.keypoints.into_host()?.into(), descriptors: self.descriptors.into_host()?, ..self })
+    }
+
+    /// Described keypoints come back just as they were given.
+    pub(crate) fn with_keypoints(self, given: &[Keypoint]) -> Self {
+        Self { keypoints: given.to_vec().into(), ..self }
     }
 
     /// The same features, to be matched by another metric.
@@ -71,21 +105,15 @@ impl Features {
     pub fn descriptors(&self) -> &Array {
         &self.descriptors
     }
+
+    /// For features that SURF has detected, the sign of each Laplacian: 1 for a dark blob, and -1 for a light one.
+    pub fn laplacians(&self) -> Option<&[i8]> {
+        self.laplacians.as_deref()
+    }
 }
 
 impl std::fmt::Debug for Features {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Features").field("descriptors", &self.descriptors).finish_non_exhaustive()
     }
-}
-
-/// The indices of the `limit` strongest keypoints, in rising order. Ties go to the lowest index.
-pub fn strongest(responses: &[f32], limit: usize) -> Vec<usize> {
-    let mut indices: Vec<usize> = (0..responses.len()).collect();
-    if limit < indices.len() {
-        indices.select_nth_unstable_by(limit, |&a, &b| responses[b].total_cmp(&responses[a]).then(a.cmp(&b)));
-        indices.truncate(limit);
-        indices.sort_unstable();
-    }
-    indices
 }

@@ -1,12 +1,12 @@
-//! The reduced copies of a frame, in gray, four pixels to a word.
+//! A thread makes one word in a few rows.
 
 use cubecl::prelude::*;
 
-use super::{field, find_piece};
+use super::TAP_SHIFT;
+use super::gpu::{Plane, ROWS, ResizeArgs, THREADS};
 use crate::array::element::packed_value;
 use crate::array::luma::integer_luma;
-use crate::cascade::gpu::registry::{RESIZED_ROWS, ResizeArgs, THREADS};
-use crate::cascade::pyramid::TAP_SHIFT;
+use crate::records::{field, find_record};
 
 #[cube]
 fn gray(image: &[u32], byte: u32, #[comptime] is_color: bool) -> u32 {
@@ -48,16 +48,23 @@ fn resize_word(
 
 #[cube]
 pub fn resize(cube: u32, image: &[u32], table: &[u32], pixels: &mut [u32], args: &ResizeArgs) {
-    let piece = find_piece(table, args.first_piece, args.pieces, cube, comptime![field!(first_resizer)]);
-    let row_words = table[piece + comptime![field!(row_words)]];
-    let height = table[piece + comptime![field!(height)]];
-    let thread = (cube - table[piece + comptime![field!(first_resizer)]]) * THREADS as u32 + UNIT_POS;
+    let plane = find_record(
+        table,
+        args.first_record,
+        args.records,
+        args.record_words,
+        cube,
+        comptime![field!(Plane, first_cube)],
+    );
+    let row_words = table[plane + comptime![field!(Plane, row_words)]];
+    let height = table[plane + comptime![field!(Plane, height)]];
+    let thread = (cube - table[plane + comptime![field!(Plane, first_cube)]]) * THREADS as u32 + UNIT_POS;
     let word = thread % row_words;
-    let top = thread / row_words * RESIZED_ROWS as u32;
-    let across = (table[piece + comptime![field!(across_taps)]] + 4 * word) as usize;
-    let down_taps = table[piece + comptime![field!(down_taps)]];
-    let first_word = table[piece + comptime![field!(first_word)]];
-    for y in top..min(top + RESIZED_ROWS as u32, height) {
+    let top = thread / row_words * ROWS as u32;
+    let across = (table[plane + comptime![field!(Plane, first_tap)]] + 4 * word) as usize;
+    let down_taps = table[plane + comptime![field!(Plane, first_tap)]] + 4 * row_words;
+    let first_word = table[plane + comptime![field!(Plane, first_word)]];
+    for y in top..min(top + ROWS as u32, height) {
         let down = table[(down_taps + y) as usize];
         let place = (first_word + y * row_words + word) as usize;
         if args.channels >= 3 {

@@ -1,0 +1,4 @@
+//! SURF's kernels.
+
+pub mod describe;
+pub mod search;
