@@ -75,14 +75,14 @@ def all_work(inputs: Path) -> Iterator[Work]:
         best,
         lambda found: require(found[:2] == (48_123, 49_000), f"{found} is wrong"),
     )
-    photo = np.tile(lanner.imread(inputs / "scene_3840x2160.pgm"), (10, 6))[:20_000, :20_000].copy()
+    photo = np.tile(lanner.imread(inputs / "scene_3840x2160.pgm"), (10, 6))
     for side, limit, kinds in [
         (8000, "64GB", "sift orb surf"),
         (8000, "256MB", "sift orb surf"),
         (20_000, "512MB", "sift"),
     ]:
         for kind in kinds.split():
-            features = partial(features_of, kind, photo[:side, :side])
+            features = partial(features_of, kind, photo[:side, :side].copy())
             yield Work(f"{kind.upper()} {side}x{side}", limit, features, partial(check_features, features))
     crowd = np.tile(lanner.imread(inputs / "faces_1920x1080.pgm"), (12, 7))[:12_000, :12_000].copy()
     detect = partial(lanner.Cascade("face").detect, crowd)

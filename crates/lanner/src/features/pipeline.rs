@@ -168,7 +168,9 @@ impl<M: Method> Pipeline<'_, M> {
         let (size, margin, mut counts) = (self.method.selection().size, self.method.margin(), [1, 1]);
         loop {
             let tiles = Tile::grid(size, counts, margin, 1);
-            let fits = tiles.iter().try_for_each(|tile| match tile.size().iter().product() {
+            // The largest goes first, so that an error states its needs.
+            let largest = tiles.iter().max_by_key(|tile| tile.size().iter().product::<usize>());
+            let fits = largest.into_iter().chain(&tiles).try_for_each(|tile| match tile.size().iter().product() {
                 needed if needed > MAX_TILE_PIXELS => Err(Error::OutOfMemory { needed, allowed: MAX_TILE_PIXELS }),
                 _ => job.check_fits(&self.method.sizes(job, tile, self.room(tile))),
             });
