@@ -19,6 +19,7 @@ import sharing
 import workloads
 from cascade_cases import cascade_cases
 from cases import Case, Target, image_cases, require
+from detector_tables import INPUTS_HEADER, TILING_HEADER, input_rows, tiling_rows
 from page import update_table
 from peers import Peer, set_threads
 from search_cases import search_cases
@@ -38,9 +39,12 @@ def median_ms(call: Callable[[], object]) -> float:
     return 1e3 * statistics.median(times[1:])
 
 
-GPU_TABLES: list[tuple[str, list[str], Callable[[Path, str], list[list[str]]]]] = [
-    ("under a memory limit", scale.HEADER, partial(scale.rows_for, median_ms=median_ms)),
-    ("shared", sharing.HEADER, sharing.rows_for),
+# Each table's subject, its header, what measures its rows, and whether the CPU has one too.
+TABLES: list[tuple[str, list[str], Callable[[Path, str], list[list[str]]], bool]] = [
+    ("under a memory limit", scale.HEADER, partial(scale.rows_for, median_ms=median_ms), False),
+    ("features in tiles", TILING_HEADER, partial(tiling_rows, median_ms=median_ms), True),
+    ("features of other inputs", INPUTS_HEADER, partial(input_rows, median_ms=median_ms), True),
+    ("shared", sharing.HEADER, sharing.rows_for, False),
 ]
 
 
@@ -122,8 +126,8 @@ def main() -> None:
             own = [case for case in cases if is_gpu or not case.is_for_gpus_only]
             for case, in_rust in zip(own, time_in_rust(own, info.name, options), strict=True):
                 update_table(options.page, title, HEADER, [measure(case, info, device, in_rust, options)])
-            for subject, header, rows_for in GPU_TABLES:
-                if is_gpu and re.search(options.only, header[0]):
+            for subject, header, rows_for, is_for_all in TABLES:
+                if (is_gpu or is_for_all) and re.search(options.only, header[0]):
                     rows = rows_for(options.inputs, info.name)
                     print(*map(" | ".join, rows), sep="\n", flush=True)
                     update_table(options.page, f"{title}, {subject}", header, rows)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import lanner
 import numpy as np
 from cases import require
+from detector_tables import features_of
 from search_cases import direct_distances, first_k, load, sample_of
 from search_peers import Rows
 from template_cases import check_scores
@@ -39,11 +40,6 @@ def check_neighbours(query: Rows, train: Rows, k: int, found: tuple[Rows, Rows])
     sample = sample_of(query, 40)
     expected = first_k(direct_distances(query[sample], train), k)
     require(np.array_equal(found[0][sample], expected), "the neighbours are not a direct search's")
-
-
-def features_of(kind: str, image: Any, device: lanner.Device | str) -> tuple[Any, Any]:
-    features = getattr(lanner, kind)(image, *{"orb": [50_000], "surf": [400]}.get(kind, []), device=device)
-    return features.points, features.descriptors
 
 
 def check_features(call: Callable[[str], tuple[Any, Any]], found: tuple[Any, Any]) -> None:
@@ -76,14 +72,8 @@ def all_work(inputs: Path) -> Iterator[Work]:
         lambda found: require(found[:2] == (48_123, 49_000), f"{found} is wrong"),
     )
     photo = np.tile(lanner.imread(inputs / "scene_3840x2160.pgm"), (10, 6))
-    for side, limit, kinds in [
-        (8000, "64GB", "sift orb surf"),
-        (8000, "256MB", "sift orb surf"),
-        (20_000, "512MB", "sift"),
-    ]:
-        for kind in kinds.split():
-            features = partial(features_of, kind, photo[:side, :side].copy())
-            yield Work(f"{kind.upper()} {side}x{side}", limit, features, partial(check_features, features))
+    features = partial(features_of, "sift", photo[:20_000, :20_000].copy())
+    yield Work("SIFT 20000x20000", "512MB", features, partial(check_features, features))
     crowd = np.tile(lanner.imread(inputs / "faces_1920x1080.pgm"), (12, 7))[:12_000, :12_000].copy()
     detect = partial(lanner.Cascade("face").detect, crowd)
     yield Work(

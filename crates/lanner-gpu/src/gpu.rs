@@ -5,6 +5,8 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use crate::backend::{Backend, Program, Stream};
+use crate::copiers::Copiers;
+use crate::host::HUGE_PAGE;
 use crate::pool::Pool;
 use crate::{Buffer, Compiled, Error, Job, Reporter, Result, Target, cuda, portable, probe};
 
@@ -76,6 +78,7 @@ type ProgramSlot = Arc<Mutex<Option<Arc<Program>>>>;
 pub struct Gpu {
     adapter: Adapter,
     pub(crate) backend: Arc<dyn Backend>,
+    pub(crate) copiers: Arc<Copiers>,
     pub(crate) pool: Arc<Pool>,
     programs: Mutex<HashMap<&'static str, ProgramSlot>>,
     pub(crate) idle_streams: Mutex<Vec<Box<dyn Stream>>>,
@@ -96,8 +99,9 @@ impl Gpu {
         newest: Option<Target>,
     ) -> Result<Arc<Self>> {
         check_not_forked()?;
+        let copiers = Arc::new(Copiers::new(threads));
         let (mut adapter, backend): (Adapter, Arc<dyn Backend>) = match api {
-            Api::Cuda => cuda::open(index, threads)?,
+            Api::Cuda => cuda::open(index, copiers.clone())?,
             Api::Wgpu => portable::open(index)?,
         };
         if let Some(target) = newest {
@@ -112,6 +116,7 @@ impl Gpu {
         let gpu = Arc::new(Self {
             adapter,
             backend,
+            copiers,
             pool,
             programs: Mutex::default(),
             idle_streams: Mutex::default(),
@@ -130,6 +135,35 @@ impl Gpu {
         check_not_forked()?;
         let idle = self.idle_streams.lock().pop();
         Ok(Job::new(self, idle.map_or_else(|| self.backend.open_stream(), Ok)?, reporter))
+    }
+
+    /// Runs a task of the host for each item, on the threads that otherwise copy, and gives their results in order.
+    pub fn map<T: Send, R: Send>(
+        &self,
+        items: impl Iterator<Item = T>,
+        task: impl Fn(T) -> R + Sync,
+    ) -> Result<Vec<R>> {
+        let items: Vec<_> = items.collect();
+        let mut results: Vec<_> = items.iter().map(|_| None).collect();
+        let (count, queue) = (items.len(), Mutex::new(items.into_iter().zip(&mut results)));
+        self.copiers.run(count, |_| {
+            std::iter::from_fn(|| queue.lock().next()).for_each(|(item, result)| *result = Some(task(item)));
+            Ok(())
+        })?;
+        Ok(results.into_iter().flatten().collect())
+    }
+
+    /// Has all threads take the page faults of new host memory, which would otherwise hold up one small download after
+    /// another. The memory must be zeros.
+    pub fn touch<'m>(&self, memory: impl IntoIterator<Item = &'m mut [u8]>) -> Result<()> {
+        let pieces = memory.into_iter().flat_map(|bytes| {
+            let (head, pages) = bytes.split_at_mut(bytes.as_ptr().align_offset(HUGE_PAGE).min(bytes.len()));
+            let (pages, tail) = pages.split_at_mut(pages.len() / HUGE_PAGE * HUGE_PAGE);
+            // Small pages take several times as long.
+            pages.chunks_mut(HUGE_PAGE).chain(head.chunks_mut(HUGE_PAGE / 8)).chain(tail.chunks_mut(HUGE_PAGE / 8))
+        });
+        self.map(pieces, |piece| piece.iter_mut().step_by(4096).for_each(|byte| *byte = std::hint::black_box(0)))
+            .map(drop)
     }
 
     /// What this device is.
@@ -195,7 +229,7 @@ impl Drop for Gpu {
         if check_not_forked().is_err() {
             let (programs, streams) =
                 (std::mem::take(self.programs.get_mut()), std::mem::take(self.idle_streams.get_mut()));
-            std::mem::forget((self.backend.clone(), self.pool.clone(), programs, streams));
+            std::mem::forget((self.backend.clone(), self.copiers.clone(), self.pool.clone(), programs, streams));
         }
     }
 }

@@ -4,6 +4,8 @@ use bytemuck::Pod;
 
 use crate::{Error, Result};
 
+pub const HUGE_PAGE: usize = 2 << 20;
+
 /// Zeros that cost nothing until they are written. Linux is asked for huge pages, since otherwise the first write to
 /// a large result spends most of its time on page faults.
 pub fn zeroed_vec<T: Pod>(count: usize) -> Result<Vec<T>> {
@@ -11,7 +13,6 @@ pub fn zeroed_vec<T: Pod>(count: usize) -> Result<Vec<T>> {
     let values = bytemuck::try_zeroed_vec::<T>(count).map_err(|()| Error::OutOfMemory { needed, allowed: 0 })?;
     #[cfg(target_os = "linux")]
     {
-        const HUGE_PAGE: usize = 2 << 20;
         let skipped = values.as_ptr().cast::<u8>().align_offset(HUGE_PAGE);
         let bytes = needed.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
         if bytes > 0 {

@@ -10,7 +10,7 @@ use crate::builtin::{FILL, FILL_WORDS, FillArgs};
 use crate::pace::{BRIEF_SECONDS, SLICE_SECONDS};
 use crate::pool::{Reservation, total_footprint};
 use crate::probe::Speed;
-use crate::{Buffer, Error, Failure, Gpu, Kernel, Reporter, Result, Work};
+use crate::{ALIGNMENT, Buffer, Error, Failure, Gpu, Kernel, Reporter, Result, Work};
 
 /// A copy that runs beside launches.
 pub type Transfer<'a> = Box<dyn FnOnce(&mut Job) -> Result<()> + Send + 'a>;
@@ -199,9 +199,9 @@ impl<'a> Job<'a> {
     pub fn read(&mut self, reads: &mut [(&Buffer, &mut [u8])]) -> Result<()> {
         assert!(reads.iter().all(|(buffer, target)| self.gpu.owns(buffer) && target.len() <= buffer.bytes()));
         if staged_ranges(reads).last().is_some_and(|last| last.end > SMALL_READ_BYTES) {
-            return reads
-                .iter_mut()
-                .try_for_each(|(source, target)| self.download_rows(source, target.chunks_mut(SMALL_READ_BYTES)));
+            return reads.iter_mut().try_for_each(|(source, target)| {
+                self.download_rows(source, 0, SMALL_READ_BYTES, target.chunks_mut(SMALL_READ_BYTES))
+            });
         }
         let (batch, share) = self.run_all_but_last_batch()?;
         self.gpu.stats.lock().downloaded_bytes += reads.iter().map(|(_, target)| target.len() as u64).sum::<u64>();
@@ -209,28 +209,37 @@ impl<'a> Job<'a> {
         self.reporter.report(share)
     }
 
-    /// Runs the recorded launches, and copies the start of a buffer into rows. Only the last may be shorter.
-    pub fn download_rows<'r>(&mut self, source: &Buffer, rows: impl Iterator<Item = &'r mut [u8]>) -> Result<()> {
+    /// Runs the recorded launches, and fills rows from a buffer where they start `pitch` bytes apart, at `first`.
+    pub fn download_rows<'r>(
+        &mut self,
+        source: &Buffer,
+        first: usize,
+        pitch: usize,
+        rows: impl Iterator<Item = &'r mut [u8]>,
+    ) -> Result<()> {
         assert!(self.gpu.owns(source));
         let mut rows: Vec<_> = rows.map(Mutex::new).collect();
-        let bytes: usize = rows.iter_mut().map(|row| row.get_mut().len()).sum();
-        if bytes == 0 {
-            return self.finish();
-        }
-        let (gpu, pitch, (batch, share)) = (self.gpu, rows[0].get_mut().len(), self.run_all_but_last_batch()?);
+        let Some(last) = rows.last_mut().map(|row| row.get_mut().len()) else { return self.finish() };
+        let skipped = first % ALIGNMENT;
+        let source = source.slice(first - skipped..first + (rows.len() - 1) * pitch + last);
+        let (gpu, bytes, (batch, share)) = (self.gpu, source.bytes(), self.run_all_but_last_batch()?);
         gpu.stats.lock().downloaded_bytes += bytes as u64;
         // The copiers wake while the last batch runs, which has ended when the first bytes come.
         let (launches, start, first_bytes) = (batch.len(), Instant::now(), OnceLock::new());
-        let drain = |mut offset: usize, mut chunk: &[u8]| {
+        let drain = |offset: usize, chunk: &[u8]| {
             first_bytes.get_or_init(|| start.elapsed());
+            let (mut chunk, mut offset) = (&chunk[skipped.saturating_sub(offset)..], offset.saturating_sub(skipped));
             while !chunk.is_empty() {
                 let piece = chunk.split_off(..chunk.len().min(pitch - offset % pitch)).expect("the piece is no longer");
-                rows[offset / pitch].lock()[offset % pitch..][..piece.len()].copy_from_slice(piece);
+                if let Some(rest) = rows[offset / pitch].lock().get_mut(offset % pitch..) {
+                    let length = rest.len().min(piece.len());
+                    rest[..length].copy_from_slice(&piece[..length]);
+                }
                 offset += piece.len();
             }
         };
         self.in_flight.push(source.clone());
-        gpu.track_batch(|| self.submit(batch).and_then(|()| self.stream().download(&source.slice(0..bytes), &drain)))?;
+        gpu.track_batch(|| self.submit(batch).and_then(|()| self.stream().download(&source, &drain)))?;
         self.note_end(launches, first_bytes.into_inner().unwrap_or_default());
         self.reporter.report(share)
     }

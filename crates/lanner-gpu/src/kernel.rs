@@ -89,12 +89,12 @@ impl<A, const BUFFERS: usize> Kernel<A, BUFFERS> {
 /// An array among a kernel's arguments. Kernels may index it only with compile-time values.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(transparent)]
-pub struct Table<const N: usize>(pub [f32; N]);
+pub struct Table<T, const N: usize>(pub [T; N]);
 
-impl<const N: usize> std::ops::Index<usize> for Table<N> {
-    type Output = f32;
+impl<T, const N: usize> std::ops::Index<usize> for Table<T, N> {
+    type Output = T;
 
-    fn index(&self, index: usize) -> &f32 {
+    fn index(&self, index: usize) -> &T {
         &self.0[index]
     }
 }

@@ -8,6 +8,7 @@ mod backend;
 mod builtin;
 #[cfg(feature = "kernel-source")]
 mod byte_dot;
+mod copiers;
 mod cuda;
 mod error;
 mod gpu;
@@ -23,7 +24,7 @@ mod progress;
 #[cfg(feature = "kernel-source")]
 pub mod source;
 
-pub use backend::Handle;
+pub use backend::{Handle, SMALL_READ_BYTES};
 pub use error::{Error, Failure, Result};
 pub use gpu::{Adapter, Api, Gpu, Stats};
 pub use helpers::{Errand, with_helpers};

@@ -56,15 +56,15 @@ impl Argument for f32 {
     }
 }
 
-impl<const N: usize> CubeType for Table<N> {
-    type ExpandType = SequenceExpand<f32>;
+impl<T: CubePrimitive, const N: usize> CubeType for Table<T, N> {
+    type ExpandType = SequenceExpand<T>;
 }
 
-impl<const N: usize> Argument for Table<N> {
+impl<T: CubePrimitive + Argument, const N: usize> Argument for Table<T, N> {
     fn declare(builder: &mut KernelBuilder) -> Self::ExpandType {
-        let mut table = Sequence::<f32>::__expand_new(&builder.scope);
+        let mut table = Sequence::<T>::__expand_new(&builder.scope);
         for _ in 0..N {
-            let value = f32::declare(builder);
+            let value = T::declare(builder);
             table.__expand_push_method(&builder.scope, value);
         }
         table

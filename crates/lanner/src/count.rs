@@ -7,7 +7,7 @@ use std::ops::Range;
 use bytemuck::Pod;
 #[cfg(feature = "kernel-source")]
 use cubecl::prelude::*;
-use lanner_gpu::{Buffer, Job, Result};
+use lanner_gpu::{Buffer, Job, Result, SMALL_READ_BYTES};
 
 /// In place of `skipped`: the list has exactly `most` entries.
 const KNOWN: u32 = u32::MAX;
@@ -45,8 +45,8 @@ pub fn read_list<T: Pod>(
     expected: usize,
 ) -> Result<std::result::Result<Vec<T>, usize>> {
     // The expected entries come along with the length, as far as a small read holds them, which saves a second wait.
-    const SMALL_BYTES: usize = 250 << 10;
-    let mut entries: Vec<T> = job.read_vec(list, (1 + capacity.min(expected)).min(SMALL_BYTES / size_of::<T>()))?;
+    let mut entries: Vec<T> =
+        job.read_vec(list, (1 + capacity.min(expected)).min(SMALL_READ_BYTES / size_of::<T>()))?;
     let length = bytemuck::cast_slice::<T, u32>(&entries)[0] as usize;
     if length > capacity {
         return Ok(Err(length));

@@ -1,7 +1,6 @@
 //! The CUDA back end: the driver API, loaded at run time, running embedded PTX.
 
 mod context;
-mod copiers;
 mod graph;
 mod stream;
 
@@ -13,6 +12,7 @@ use cudarc::driver::{DriverError, result};
 
 use self::context::{Context, Owned};
 use crate::backend::{Backend, Handle, Limits, Stream};
+use crate::copiers::Copiers;
 use crate::{Adapter, Error, Result, Target, Variant};
 
 /// The embedded PTX is version 8.1, which came with CUDA 12.1.
@@ -64,7 +64,7 @@ fn attribute(device: sys::CUdevice, attribute: Attribute) -> Result<i32> {
     Ok(unsafe { result::device::get_attribute(device, attribute)? })
 }
 
-pub fn open(index: usize, threads: usize) -> Result<(Adapter, Arc<dyn Backend>)> {
+pub fn open(index: usize, copiers: Arc<Copiers>) -> Result<(Adapter, Arc<dyn Backend>)> {
     let adapters = adapters()?;
     let missing = || Error::Unavailable(format!("the NVIDIA driver lists {} devices", adapters.len()));
     let adapter = adapters.get(index).ok_or_else(missing)?.clone();
@@ -77,13 +77,13 @@ pub fn open(index: usize, threads: usize) -> Result<(Adapter, Arc<dyn Backend>)>
         cubes: i32::MAX as u32,
         processors: attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as u32,
     };
-    Ok((adapter, Arc::new(Cuda { context, limits, copiers: copiers::Copiers::new(threads).into() })))
+    Ok((adapter, Arc::new(Cuda { context, limits, copiers })))
 }
 
 struct Cuda {
     context: Arc<Context>,
     limits: Limits,
-    copiers: Arc<copiers::Copiers>,
+    copiers: Arc<Copiers>,
 }
 
 type Memory = Owned<sys::CUdeviceptr>;

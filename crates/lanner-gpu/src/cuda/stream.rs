@@ -7,9 +7,9 @@ use cudarc::driver::{DriverError, result, sys};
 
 use super::Memory;
 use super::context::{Context, Owned};
-use super::copiers::{Copiers, MAX_COPIERS};
 use super::graph::{Call, Graphs};
 use crate::backend::{Drain, Fill, Launch, SMALL_READ_BYTES, Stream, downcast, staged_ranges};
+use crate::copiers::{Copiers, MAX_COPIERS};
 use crate::{Buffer, Result};
 
 /// Copies pass through a ring of pinned slots, so that the CPU fills or drains one while the card works on another.

@@ -3,6 +3,8 @@
 #[cfg(feature = "kernel-source")]
 use cubecl::prelude::*;
 
+use crate::rounded::{plus, round, times};
+
 /// In 15-bit fixed point, as OpenCV rounds it.
 #[cfg_attr(feature = "kernel-source", cube)]
 #[inline(always)]
@@ -12,6 +14,14 @@ pub fn integer_luma(red: u32, green: u32, blue: u32) -> u32 {
 
 #[cfg_attr(feature = "kernel-source", cube)]
 #[inline(always)]
-pub fn float_luma(red: f32, green: f32, blue: f32) -> f32 {
-    red * 0.299 + green * 0.587 + blue * 0.114
+pub fn float_luma(red: f32, green: f32, blue: f32, zero: u32) -> f32 {
+    plus(plus(times(red, 0.299f32, zero), times(green, 0.587f32, zero), zero), times(blue, 0.114f32, zero), zero)
+}
+
+/// The nearest byte to a brightness times `gain`.
+#[cfg_attr(feature = "kernel-source", cube)]
+#[inline(always)]
+#[allow(clippy::manual_clamp, reason = "it makes NaN 0")]
+pub fn gray_byte(value: f32, gain: f32) -> u32 {
+    round((value * gain).max(0.0f32).min(255.0f32)) as u32
 }

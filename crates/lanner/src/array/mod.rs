@@ -2,6 +2,7 @@
 
 #[cfg(feature = "kernel-source")]
 pub(crate) mod element;
+mod gray;
 pub(crate) mod luma;
 mod read;
 pub(crate) mod survey;
@@ -60,7 +61,7 @@ pub trait Element: Pod + Send + Sync + Into<f32> + sealed::Sealed {
 }
 
 macro_rules! element {
-    ($type:ty, $name:ident, $luma:ident) => {
+    ($type:ty, $name:ident, $luma:ident $(, $zero:literal)?) => {
         impl Element for $type {
             const TYPE: ElementType = ElementType::$name;
         }
@@ -68,14 +69,14 @@ macro_rules! element {
         impl sealed::Sealed for $type {
             #[inline(always)]
             fn luma([red, green, blue]: [Self; 3]) -> Self {
-                luma::$luma(red.into(), green.into(), blue.into()) as Self
+                luma::$luma(red.into(), green.into(), blue.into() $(, $zero)?) as Self
             }
         }
     };
 }
 element!(u8, U8, integer_luma);
 element!(u16, U16, integer_luma);
-element!(f32, F32, float_luma);
+element!(f32, F32, float_luma, 0);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Shape {

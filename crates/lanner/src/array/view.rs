@@ -4,7 +4,7 @@ use lanner_gpu::{Buffer, Gpu, Job};
 use super::{Array, Element, ElementType, Shape};
 use crate::device::cpu::prefetch;
 use crate::error::require;
-use crate::features::tile::Area;
+use crate::features::tile::{Area, pixels};
 use crate::{Error, Result};
 
 /// A borrowed image or descriptor set: a strided slice, or an [`Array`] wherever it is.
@@ -78,16 +78,6 @@ impl<'a> ArrayView<'a> {
         Ok(Array::join(self.shape, self.rows()?.runs()))
     }
 
-    /// A gray copy of the same type, by the weights of BT.601. Alpha is ignored.
-    pub fn to_gray(&self) -> Result<Array> {
-        let rows = self.rows()?;
-        Ok(match self.shape.element {
-            ElementType::U8 => rows.to_gray::<u8>(),
-            ElementType::U16 => rows.to_gray::<u16>(),
-            ElementType::F32 => rows.to_gray::<f32>(),
-        })
-    }
-
     /// The error for an image in which a pass over the values has met one that is not a number within `limit`.
     pub(crate) fn beyond(&self, name: &str, limit: f32) -> Error {
         match self.rows().map(|rows| rows.first_beyond(limit)) {
@@ -139,17 +129,9 @@ impl ArrayView<'_> {
         self.on(gpu).is_some() && self.shape.bytes() <= 1 << 31
     }
 
-    /// What [`bind_area`](Self::bind_area) takes from a job's reservation.
-    pub(crate) fn area_bytes(&self, gpu: &Gpu, [xs, ys]: &Area) -> usize {
-        if self.is_readable_on(gpu) { 0 } else { (xs.len() * ys.len() * self.shape.pixel_bytes()).next_multiple_of(4) }
-    }
-
-    /// Packed rows on the job's GPU that hold an area, and the area that they cover.
-    pub(crate) fn bind_area(&self, job: &mut Job, area @ [xs, ys]: &Area) -> lanner_gpu::Result<(Buffer, Area)> {
-        if self.is_readable_on(job.gpu()) {
-            return Ok((self.bind(job)?, [0..self.width(), 0..self.height()]));
-        }
-        Ok((self.rows()?.window(xs.start, ys.start, xs.len(), ys.len()).view().bind(job)?, area.clone()))
+    /// What a copy of an area takes on a GPU; nothing if it can be read where it is.
+    pub(crate) fn area_bytes(&self, gpu: &Gpu, area: &Area) -> usize {
+        if self.is_readable_on(gpu) { 0 } else { (pixels(area) * self.shape.pixel_bytes()).next_multiple_of(4) }
     }
 }
 
@@ -256,6 +238,10 @@ impl<'a> Rows<'a> {
         job.upload_rows(&target.slice(0..bytes), pitch, |y| self.row(y))
     }
 
+    pub fn area(&self, [xs, ys]: &Area) -> Self {
+        self.window(xs.start, ys.start, xs.len(), ys.len())
+    }
+
     /// A rectangle of these rows.
     pub fn window(&self, x: usize, y: usize, width: usize, height: usize) -> Self {
         let bytes = &self.bytes[y * self.stride + x * self.shape.pixel_bytes()..];
@@ -264,26 +250,5 @@ impl<'a> Rows<'a> {
 
     pub fn view(self) -> ArrayView<'a> {
         ArrayView { shape: self.shape, source: Source::Slice { bytes: self.bytes, stride: self.stride } }
-    }
-
-    fn to_gray<T: Element>(self) -> Array {
-        let level = Level::new();
-        Array::build(Shape { channels: 1, ..self.shape }, |gray: &mut [T]| {
-            for (y, target) in gray.chunks_exact_mut(self.shape.width.max(1)).enumerate() {
-                dispatch!(level, _ => match self.shape.channels {
-                    1 => gray_row::<T, 1>(self.row(y), target),
-                    2 => gray_row::<T, 2>(self.row(y), target),
-                    3 => gray_row::<T, 3>(self.row(y), target),
-                    _ => gray_row::<T, 4>(self.row(y), target),
-                });
-            }
-        })
-    }
-}
-
-#[inline(always)]
-fn gray_row<T: Element, const CHANNELS: usize>(source: &[T], target: &mut [T]) {
-    for (gray, pixel) in target.iter_mut().zip(source.as_chunks::<CHANNELS>().0) {
-        *gray = pixel.first_chunk().map_or(pixel[0], |&rgb| T::luma(rgb));
     }
 }

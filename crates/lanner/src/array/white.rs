@@ -2,7 +2,8 @@
 
 use fearless_simd::{Level, dispatch};
 
-use super::{Array, ArrayView, ElementType, Shape};
+use super::luma::gray_byte;
+use super::{Array, ArrayView, ElementType, Rows, Shape};
 use crate::error::require;
 use crate::{Error, Result};
 
@@ -25,13 +26,23 @@ impl ArrayView<'_> {
         })
     }
 
+    /// Whether a pixel could be refused.
+    pub(crate) fn may_be_overexposed(&self, given: Option<f32>) -> bool {
+        self.element_type() == ElementType::F32 || given.is_some()
+    }
+
+    /// Whether it has bytes in which white is 255.
+    pub(crate) fn is_in_bytes(&self, given: Option<f32>) -> bool {
+        self.element_type() == ElementType::U8 && given.is_none()
+    }
+
     /// Fails on the first pixel that is not finite or is far beyond white.
     pub(crate) fn check_exposure(&self, given: Option<f32>) -> Result<()> {
-        if self.element_type() != ElementType::F32 && given.is_none() {
+        let white = self.white_level(given);
+        if !self.may_be_overexposed(given) {
             return Ok(());
         }
-        let white = self.white_level(given);
-        match self.rows()?.first_beyond(MAX_OVEREXPOSURE * white) {
+        match self.rows()?.first_overexposed(Level::new(), white, |_, _| ()) {
             None => Ok(()),
             Some((x, y, value)) if !value.is_finite() => {
                 Err(Error::InvalidInput(format!("pixel ({x}, {y}) is {value}")))
@@ -44,28 +55,46 @@ impl ArrayView<'_> {
 
     /// A gray copy in bytes, unless the image has bytes already, and is gray or need not be.
     pub(crate) fn copy_in_bytes(&self, given: Option<f32>, needs_gray: bool) -> Result<Option<Array>> {
-        if self.element_type() != ElementType::U8 || given.is_some() {
-            return self.to_gray_bytes(given).map(Some);
+        if self.is_in_bytes(given) && (self.channels() == 1 || !needs_gray) {
+            return Ok(None);
         }
-        (self.channels() > 1 && needs_gray).then(|| self.to_gray()).transpose()
+        let mut copy = Array::zeros(Shape::plane(self.width(), self.height(), ElementType::U8));
+        if !self.rows()?.write_gray_bytes(Level::new(), given, copy.values_mut()) {
+            self.check_exposure(given)?;
+        }
+        Ok(Some(copy))
+    }
+}
+
+impl Rows<'_> {
+    /// The column, row and brightness of the first pixel that is refused. `take` sees the brightness of each row up to it.
+    pub fn first_overexposed(
+        &self,
+        level: Level,
+        white: f32,
+        mut take: impl FnMut(usize, &[f32]),
+    ) -> Option<(usize, usize, f32)> {
+        let (mut values, shape) = (vec![0.0; self.shape.width], Shape::plane(self.shape.width, 1, ElementType::F32));
+        (0..self.shape.height).find_map(|y| {
+            self.read_gray(level, 0, y, &mut values);
+            let row = Rows::packed(shape, bytemuck::cast_slice(&values));
+            let refused = row.first_beyond(MAX_OVEREXPOSURE * white);
+            take(y, &values);
+            refused.map(|(x, _, value)| (x, y, value))
+        })
     }
 
-    /// A gray copy in which white is 255.
-    fn to_gray_bytes(self, given: Option<f32>) -> Result<Array> {
-        if self.channels() > 1 {
-            return self.to_gray()?.view().to_gray_bytes(given);
+    /// Writes packed gray bytes in which white is 255, and tells whether no pixel was refused.
+    pub fn write_gray_bytes(&self, level: Level, given: Option<f32>, bytes: &mut [u8]) -> bool {
+        if self.view().is_in_bytes(given) {
+            self.write_gray(level, bytes);
+            return true;
         }
-        self.check_exposure(given)?;
-        let (rows, level, gain) = (self.rows()?, Level::new(), 255.0 / self.white_level(given));
-        Ok(Array::build(Shape { element: ElementType::U8, ..self.shape }, |bytes: &mut [u8]| {
-            let mut values = vec![0.0; self.width().min(bytes.len())];
-            for (y, bytes) in bytes.chunks_exact_mut(self.width().max(1)).enumerate() {
-                rows.read_channel(level, 0, y, 0, &mut values);
-                dispatch!(level, _ => for (byte, value) in bytes.iter_mut().zip(&values) {
-                    // Adding 2^23 leaves the nearest integer in the low bits.
-                    *byte = ((value * gain).clamp(0.0, 255.0) + 8_388_608.0).to_bits() as u8;
-                });
-            }
-        }))
+        let white = self.view().white_level(given);
+        let write = |y: usize, values: &[f32]| {
+            let (row, gain) = (&mut bytes[y * values.len()..], 255.0 / white);
+            dispatch!(level, _ => row.iter_mut().zip(values).for_each(|(byte, &value)| *byte = gray_byte(value, gain) as u8));
+        };
+        self.first_overexposed(level, white, write).is_none()
     }
 }

@@ -63,6 +63,18 @@ impl Job<'_> {
             Self::Gpu(job) => job.report(share),
         }
     }
+
+    /// Runs a task of the host for each item, and gives their results in order.
+    pub fn map<T: Send, R: Send>(
+        &mut self,
+        items: impl Iterator<Item = T>,
+        task: impl Fn(T) -> R + Sync,
+    ) -> lanner_gpu::Result<Vec<R>> {
+        match self {
+            Self::Cpu(job) => job.map(items, task),
+            Self::Gpu(job) => job.gpu().map(items, task),
+        }
+    }
 }
 
 /// The CPU or a GPU, with its memory pool. Clones share it, and any number of threads may use it at once.

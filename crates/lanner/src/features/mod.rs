@@ -1,17 +1,20 @@
 //! Keypoints and descriptors, and what their detectors share.
 
+pub(crate) mod call;
+pub(crate) mod cpu;
 mod detector;
-pub(crate) mod pipeline;
+pub(crate) mod found;
+pub(crate) mod gpu;
+#[cfg(feature = "kernel-source")]
+pub(crate) mod kernels;
+pub(crate) mod leaders;
 pub(crate) mod selection;
+pub(crate) mod site;
 pub(crate) mod tile;
 
-use std::sync::Arc;
-
 use bytemuck::{Pod, Zeroable};
-use lanner_gpu::{Buffer, Gpu};
 
 pub use self::detector::Detector;
-use crate::array::Shape;
 use crate::error::require;
 use crate::stored::Stored;
 use crate::{Array, Metric, Result};
@@ -53,17 +56,6 @@ impl Features {
             require!(x.is_finite() && y.is_finite(), "keypoint {index} is at ({x}, {y}), which is not finite");
         }
         Ok(Self { keypoints: keypoints.into(), descriptors, metric: Metric::L2, laplacians: None })
-    }
-
-    /// The first `count` keypoints and descriptors that a finished job has written. `row` is the shape of one.
-    pub(crate) fn resident(
-        gpu: &Arc<Gpu>,
-        [keypoints, rows]: [Buffer; 2],
-        count: usize,
-        (row, metric): (Shape, Metric),
-    ) -> Self {
-        let descriptors = Array::resident(Shape { height: count, ..row }, gpu, rows);
-        Self { keypoints: Stored::resident(gpu, keypoints, count), descriptors, metric, laplacians: None }
     }
 
     /// Frees their memory on a GPU.

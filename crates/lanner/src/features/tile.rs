@@ -2,8 +2,16 @@
 
 use std::ops::Range;
 
+use lanner_gpu::Result;
+
+use crate::parts::parts;
+
 /// Ranges of x and of y.
 pub type Area = [Range<usize>; 2];
+
+pub fn pixels([xs, ys]: &Area) -> usize {
+    xs.len() * ys.len()
+}
 
 /// A part of an image.
 ///
@@ -16,25 +24,40 @@ pub struct Tile {
 }
 
 impl Tile {
-    /// The tiles of a grid of about `counts`. Inner edges are multiples of `alignment`.
-    pub fn grid(size: [usize; 2], counts: [usize; 2], margin: usize, alignment: usize) -> Vec<Self> {
+    /// The tiles of a grid of about `counts` over an area of an image of this size. Inner edges are multiples of
+    /// `alignment` from the area's corner.
+    pub fn grid(area: &Area, size: [usize; 2], counts: [usize; 2], margin: usize, alignment: usize) -> Vec<Self> {
         let margin = margin.next_multiple_of(alignment);
-        let steps = [0, 1].map(|axis| size[axis].div_ceil(counts[axis]).next_multiple_of(alignment));
-        let tile = |corner: [usize; 2]| {
-            let span = |axis: usize, margin: usize| {
-                corner[axis].saturating_sub(margin)..size[axis].min(corner[axis] + steps[axis] + margin)
-            };
-            Self { core: [span(0, 0), span(1, 0)], window: [span(0, margin), span(1, margin)] }
+        let [columns, rows] = [0, 1]
+            .map(|axis| parts(area[axis].clone(), area[axis].len().div_ceil(counts[axis]).next_multiple_of(alignment)))
+            .map(Vec::from_iter);
+        let tile = |core: Area| Self {
+            window: [0, 1].map(|axis| core[axis].start.saturating_sub(margin)..size[axis].min(core[axis].end + margin)),
+            core,
         };
-        (0..size[1]).step_by(steps[1]).flat_map(|y| (0..size[0]).step_by(steps[0]).map(move |x| tile([x, y]))).collect()
+        rows.iter().flat_map(|ys| columns.iter().map(move |xs| tile([xs.clone(), ys.clone()]))).collect()
     }
 
-    /// A finer grid, cut along the cores' longer side; or none if that is already shorter than `least`.
-    pub fn finer(size: [usize; 2], mut counts: [usize; 2], least: usize) -> Option<[usize; 2]> {
-        let axis = usize::from(size[1] / counts[1] > size[0] / counts[0]);
-        let has_room = size[axis] / counts[axis] >= least;
-        counts[axis] += counts[axis].div_ceil(4);
-        has_room.then_some(counts)
+    /// What `plan` makes of the first grid that it accepts. Each is finer along the cores' longer side, until that is
+    /// shorter than the margin.
+    pub fn fewest<T>(
+        size: [usize; 2],
+        margin: usize,
+        alignment: usize,
+        mut plan: impl FnMut(Vec<Self>) -> Result<T>,
+    ) -> Result<T> {
+        let mut counts = [1, 1];
+        loop {
+            let axis = usize::from(size[1] / counts[1] > size[0] / counts[0]);
+            match plan(Self::grid(&size.map(|side| 0..side), size, counts, margin, alignment)) {
+                Err(_) if size[axis] / counts[axis] >= margin.max(32) => counts[axis] += counts[axis].div_ceil(8),
+                outcome => return outcome,
+            }
+        }
+    }
+
+    pub fn largest(grid: &[Self]) -> &Self {
+        grid.iter().max_by_key(|tile| pixels(&tile.window)).expect("an image has a tile")
     }
 
     /// The tile of a grid whose core has this pixel.

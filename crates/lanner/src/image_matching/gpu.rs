@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::{ImageMatchOptions, ImageMatches, STEPS, Stages};
 use crate::device::Job;
-use crate::sift::UnreadFeatures;
-use crate::{ArrayView, Descriptors, Detector, Metric, Result, SiftOptions, homography, matching};
+use crate::features::gpu::whole::UnreadFeatures;
+use crate::{ArrayView, Descriptors, Detector, Metric, Result, SiftOptions, homography, matching, sift};
 
 /// Gives nothing if the stages must run singly: the features are not SIFT's, an image needs tiles, or has more features than were foreseen.
 pub fn run(stages: &Stages, images: [ArrayView; 2], options: &ImageMatchOptions) -> Result<Option<ImageMatches>> {
@@ -44,8 +44,8 @@ fn features_of_both(
         .device
         .with_monitor(move |_| if seen.load(Relaxed) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) });
     std::thread::scope(|scope| {
-        let second = scope.spawn(|| UnreadFeatures::find(&helper, b, options[1]));
-        let first = UnreadFeatures::find(&stages.device_for(0.0..STEPS[1]), a, options[0]);
+        let second = scope.spawn(|| sift::unread(&helper, b, options[1]));
+        let first = sift::unread(&stages.device_for(0.0..STEPS[1]), a, options[0]);
         is_wanted.store(matches!(first, Ok(Some(_))), Relaxed);
         let second = second.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         Ok(match first? {

@@ -121,11 +121,10 @@ pub fn upright_sizes([width, rows]: [usize; 2], channels: usize, sum_bytes: usiz
 
 /// Records making the wrapping sums of packed gray bytes, in buffers of [`upright_sizes`].
 #[cfg(feature = "surf")]
-pub fn of_bytes(job: &mut Job, pixels: &Buffer, size: [usize; 2]) -> Result<Buffer> {
-    let ([sums, columns, edges], [width, height]) =
-        (job.allocate_each(upright_sizes(size, 1, 4))?, size.map(|side| side as u32));
+pub fn of_bytes(job: &mut Job, size: [usize; 2], [pixels, columns, edges, sums]: [&Buffer; 4]) -> Result<()> {
+    let [width, height] = size.map(|side| side as u32);
     let band = Band { width, height, channels: 1, element_bytes: 1, ..bytemuck::Zeroable::zeroed() };
-    OF_32.sum_upright(job, &band, [pixels, &columns, &edges, &sums]).map(|()| sums)
+    OF_32.sum_upright(job, &band, [pixels, columns, edges, sums])
 }
 
 /// `peak` is given for floats on the host.

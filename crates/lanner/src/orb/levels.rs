@@ -58,7 +58,7 @@ impl Parts {
         let (edge, reach) = (request.options.edge_threshold.max(MIN_EDGE), request.pattern.radius + SLACK);
         let part_of = |level: &Level| {
             let own = |axis: usize| {
-                let place = |pixel: usize| pixel * level.size[axis] / request.selection.size[axis];
+                let place = |pixel: usize| pixel * level.size[axis] / request.call.selection.size[axis];
                 place(tile.core[axis].start)..place(tile.core[axis].end)
             };
             let window =

@@ -18,10 +18,13 @@ use self::levels::Level;
 use self::pattern::Pattern;
 use crate::array::Shape;
 use crate::array::white::check_white_level;
+use crate::device::Job;
 use crate::error::{named, require};
-use crate::features::pipeline::{self, Method, Site};
-use crate::features::selection::{MAX_SIDE, Selection};
-use crate::{Array, ArrayView, Device, ElementType, Error, Features, Keypoint, Metric, Result};
+use crate::features::call::{Call, given_sites};
+use crate::features::gpu::Pipeline;
+use crate::features::selection::{MAX_SIDE, Quota, Selection};
+use crate::features::site::Place;
+use crate::{ArrayView, Device, ElementType, Error, Features, Keypoint, Metric, Result};
 
 const DESCRIPTOR_BYTES: usize = 32;
 const MAX_PATCH_SIZE: usize = 95;
@@ -116,10 +119,8 @@ impl OrbOptions<'_> {
 
 /// A checked call.
 struct Request<'a> {
-    /// Of bytes, and gray for the CPU.
-    image: ArrayView<'a>,
+    call: Call<'a>,
     options: &'a OrbOptions<'a>,
-    selection: Selection<'a>,
     /// Those that are large enough for a corner.
     levels: Vec<Level>,
     pattern: Pattern,
@@ -130,82 +131,31 @@ impl Request<'_> {
         self.options.fast_threshold.max(1)
     }
 
-    /// How many of a level's best corners by FAST's score stay in the running, with those that tie with the last.
-    fn hopefuls(&self, level: &Level) -> usize {
-        match self.options.score {
-            _ if self.options.spread => usize::MAX,
-            OrbScore::Harris => level.share.saturating_mul(2),
-            OrbScore::Fast => level.share,
-        }
-    }
-
-    fn site(&self, level: usize, [x, y]: [usize; 2], score: u8, response: f32) -> Site {
-        let scale = self.levels[level].scale;
-        let size = self.options.patch_size as f32 * scale;
-        let keypoint = Keypoint { x: x as f32 * scale, y: y as f32 * scale, size, angle: 0.0, response };
-        Site { order: Site::order_of(level, x, y), keypoint, level: level as u8, score: score.into() }
-    }
-
-    /// A site's pixel in its level.
-    fn pixel_of(&self, site: &Site) -> [usize; 2] {
-        let Level { scale, size, .. } = self.levels[usize::from(site.level)];
-        let nearest = |place: f32, side: usize| (crate::rounded::round(place / scale).max(0) as usize).min(side - 1);
-        [nearest(site.keypoint.x, size[0]), nearest(site.keypoint.y, size[1])]
-    }
-
-    /// The least score among a level's hopefuls.
-    fn cut(&self, sites: &[Site]) -> i16 {
-        let (mut counts, mut left) = ([0; 256], self.hopefuls(&self.levels[usize::from(sites[0].level)]));
-        sites.iter().for_each(|site| counts[site.score as usize] += 1);
-        let mut cut = counts.len();
-        while cut > 0 && left > 0 {
-            cut -= 1;
-            left = left.saturating_sub(counts[cut]);
-        }
-        cut as i16
-    }
-}
-
-impl Method for Request<'_> {
-    const NAME: &'static str = "orb";
-    const HAS_LAPLACIANS: bool = false;
-
-    fn selection(&self) -> &Selection<'_> {
-        &self.selection
-    }
-
-    fn descriptor(&self) -> (Shape, Metric) {
-        let metric = if self.options.wta_k == 2 { Metric::Hamming } else { Metric::Hamming2 };
-        (Shape::plane(DESCRIPTOR_BYTES, 1, ElementType::U8), metric)
-    }
-
+    /// How far from its site a feature may read the image.
     fn margin(&self) -> usize {
         self.levels.last().map_or(0, |level| (self.pattern.radius as f32 * level.scale.max(1.0)) as usize)
     }
+}
 
-    fn room(&self, pixels: usize) -> usize {
-        // Photos have a corner for every 15 to 100 pixels, over all levels.
-        let is_cut = self.selection.mask.is_none() && !self.options.spread;
-        1024 + (pixels / 16).min(if is_cut { self.options.max_features.saturating_mul(3) } else { usize::MAX })
-    }
+/// A level's share of the features, from among its best corners by FAST's score.
+fn quota_of(level: &Level, options: &OrbOptions) -> Quota {
+    let hopefuls = match options.score {
+        _ if options.spread => usize::MAX,
+        OrbScore::Harris => level.share.saturating_mul(2),
+        OrbScore::Fast => level.share,
+    };
+    Quota { count: level.share, hopefuls }
+}
 
-    fn shortlist(&self, sites: &mut Vec<Site>) {
-        let mut cuts = [0; 32];
-        sites.chunk_by(|a, b| a.level == b.level).for_each(|own| cuts[usize::from(own[0].level)] = self.cut(own));
-        sites.retain(|site| site.score >= cuts[usize::from(site.level)]);
-    }
-
-    fn choose(&self, sites: &[Site]) -> Vec<usize> {
-        let (mut kept, mut first) = (Vec::new(), 0);
-        for own in sites.chunk_by(|a, b| a.level == b.level) {
-            let (cut, share) = (self.cut(own), self.levels[usize::from(own[0].level)].share);
-            let hopefuls: Vec<usize> = (first..first + own.len()).filter(|&index| sites[index].score >= cut).collect();
-            let chosen = self.selection.choose(hopefuls.iter().map(|&index| &sites[index].keypoint), share);
-            kept.extend(chosen.into_iter().map(|place| hopefuls[place]));
-            first += own.len();
-        }
-        kept
-    }
+/// The level that suits a given keypoint's size, and its pixel there.
+fn place_of(keypoint: &Keypoint, levels: &[Level], options: &OrbOptions) -> Place {
+    let level =
+        (keypoint.size / options.patch_size as f32).log(options.scale_factor).round() + options.first_level as f32;
+    let level = (level as usize).min(levels.len().saturating_sub(1));
+    levels.get(level).map_or(Place::default(), |&Level { scale, size, .. }| {
+        let nearest = |place: f32, side: usize| (crate::rounded::round(place / scale).max(0) as usize).min(side - 1);
+        Place::new(level, [nearest(keypoint.x, size[0]), nearest(keypoint.y, size[1])], 0)
+    })
 }
 
 /// Detects and describes ORB features in a gray or RGB image of `u8`, `u16` or `f32`.
@@ -227,21 +177,27 @@ pub fn orb_describe<'a>(
 
 fn run(device: &Device, image: ArrayView, given: Option<&[Keypoint]>, options: &OrbOptions) -> Result<Features> {
     require!(options.max_features > 0, "max_features is 0, but must be at least 1");
-    let selection = Selection::new(&image, Some(options.max_features), options.mask, options.spread)?;
+    let mut selection = Selection::new(&image, Some(options.max_features), options.mask, options.spread)?;
     options.check(selection.size)?;
-    given.map_or(Ok(()), |keypoints| Selection { limit: None, ..selection }.check_given(keypoints))?;
-    let copy = image.copy_in_bytes(options.white_level, !device.is_gpu())?;
-    let (levels, pattern) = (levels::of(selection.size, options), Pattern::new(options));
-    let request = Request { image: copy.as_ref().map_or(image, Array::view), options, selection, levels, pattern };
-    if request.levels.is_empty() {
-        let [width, height] = selection.size;
-        require!(given.is_none_or(<[_]>::is_empty), "the image is {width}x{height}, but descriptors need at least 9x9");
-        let (shape, metric) = request.descriptor();
-        return Ok(Features::new(Vec::new(), Array::zeros(Shape { height: 0, ..shape }))?.with_metric(metric));
-    }
-    let level_of = |size: f32| {
-        let level = (size / options.patch_size as f32).log(options.scale_factor).round() + options.first_level as f32;
-        (level as u8).min(request.levels.len() as u8 - 1)
+    let levels = levels::of(selection.size, options);
+    selection.quotas = levels.iter().filter(|_| given.is_none()).map(|level| quota_of(level, options)).collect();
+    given.map_or(Ok(()), |keypoints| selection.check_given(keypoints))?;
+    let call = Call {
+        name: "orb",
+        image,
+        white_level: options.white_level,
+        selection,
+        row: Shape::plane(DESCRIPTOR_BYTES, 1, ElementType::U8),
+        metric: if options.wta_k == 2 { Metric::Hamming } else { Metric::Hamming2 },
+        has_laplacians: false,
+        given: given.map(|keypoints| given_sites(keypoints, |keypoint| place_of(keypoint, &levels, options))),
     };
-    pipeline::run(device, &request, given.map(|keypoints| pipeline::given_sites(keypoints, level_of)).as_deref())
+    if levels.is_empty() {
+        return call.nothing(2 * MIN_EDGE + 1);
+    }
+    let request = Request { call, options, levels, pattern: Pattern::new(options) };
+    request.call.run(device, |job| match job {
+        Job::Cpu(job) => crate::features::cpu::run(job, &request),
+        Job::Gpu(job) => Pipeline::new(&request.call).run(job, &request, 0.0..0.99),
+    })
 }

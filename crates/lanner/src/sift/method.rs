@@ -359,3 +359,10 @@ pub fn descriptor_byte(value: f32, total: f32, is_root: bool) -> u32 {
     let share = if is_root { value } else { value * value } / total.max(1e-30);
     (share.sqrt() * DESCRIPTOR_NORM + 0.5).min(255.0) as u32
 }
+
+/// The level of a site's place.
+#[cfg_attr(feature = "kernel-source", cube)]
+#[inline(always)]
+pub fn level_at(octave: u32, layer: i32) -> u32 {
+    octave * 32 + layer as u32
+}

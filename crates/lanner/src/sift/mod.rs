@@ -9,7 +9,6 @@
 //! core. The CPU always works in tiles, and a GPU does when the pyramid does not fit its memory limit.
 
 mod cpu;
-mod found;
 mod gpu;
 #[cfg(feature = "kernel-source")]
 mod kernels;
@@ -17,13 +16,16 @@ mod method;
 mod scales;
 mod tiles;
 
-pub(crate) use self::gpu::unread::UnreadFeatures;
 use self::scales::ScaleSpace;
+use crate::array::Shape;
 use crate::array::white::check_white_level;
 use crate::device::Job;
 use crate::error::require;
+use crate::features::call::Call;
+use crate::features::gpu::whole::UnreadFeatures;
 use crate::features::selection::Selection;
-use crate::{Array, ArrayView, Device, Features, Keypoint, Result};
+use crate::features::site::Site;
+use crate::{ArrayView, Device, ElementType, Features, Keypoint, Metric, Result};
 
 /// Bytes in a descriptor: 4 x 4 cells of 8 directions.
 const DESCRIPTOR_BYTES: usize = 128;
@@ -86,32 +88,27 @@ impl<'a> SiftOptions<'a> {
 }
 
 /// A checked request, as the back ends see it.
-#[derive(Clone, Copy)]
 struct Request<'a> {
-    image: ArrayView<'a>,
+    call: Call<'a>,
     options: &'a SiftOptions<'a>,
-    selection: Selection<'a>,
-    scales: &'a ScaleSpace,
-    /// The keypoints to describe, if they are not to be detected.
-    given: Option<&'a [Keypoint]>,
+    scales: ScaleSpace,
 }
 
-impl Request<'_> {
-    /// How many features to keep, if those are simply the strongest.
-    fn strongest(&self) -> Option<usize> {
-        self.options.max_features.filter(|_| !self.options.spread)
-    }
-
-    fn white_level(&self) -> f32 {
-        self.image.white_level(self.options.white_level)
-    }
-
-    /// Runs `work` on the request with its image in gray and checked. A GPU does both as it reads the image.
-    fn on_host<T>(&self, work: impl FnOnce(&Request) -> Result<T>) -> Result<T> {
-        let gray = (self.image.channels() > 1).then(|| self.image.to_gray()).transpose()?;
-        let request = Request { image: gray.as_ref().map_or(self.image, Array::view), ..*self };
-        request.image.check_exposure(self.options.white_level)?;
-        work(&request)
+impl<'a> Request<'a> {
+    fn new(image: ArrayView<'a>, given: Option<&[Keypoint]>, options: &'a SiftOptions) -> Result<Self> {
+        let selection = options.check(&image)?;
+        given.map_or(Ok(()), |keypoints| selection.check_given(keypoints))?;
+        let call = Call {
+            name: "sift",
+            image,
+            white_level: options.white_level,
+            selection,
+            row: Shape::plane(DESCRIPTOR_BYTES, 1, ElementType::U8),
+            metric: Metric::L2,
+            has_laplacians: false,
+            given: given.map(|given| given.iter().map(|&keypoint| Site { keypoint, ..Site::default() }).collect()),
+        };
+        Ok(Self { call, options, scales: ScaleSpace::new(image.width(), image.height(), options) })
     }
 }
 
@@ -134,17 +131,19 @@ pub fn sift_describe<'a>(
 }
 
 fn run(device: &Device, image: ArrayView, given: Option<&[Keypoint]>, options: &SiftOptions) -> Result<Features> {
-    let selection = options.check(&image)?;
-    given.map_or(Ok(()), |keypoints| selection.check_given(keypoints))?;
-    let request =
-        Request { image, options, selection, scales: &ScaleSpace::new(image.width(), image.height(), options), given };
+    let request = Request::new(image, given, options)?;
     if request.scales.octaves == 0 {
-        let (width, height) = (image.width(), image.height());
-        require!(given.is_none_or(<[_]>::is_empty), "the image is {width}x{height}, but descriptors need at least 6x6");
-        return request.on_host(|request| found::collect(request, Vec::new()));
+        return request.call.nothing(6);
     }
-    match &mut device.job("sift")? {
-        Job::Cpu(job) => request.on_host(|request| cpu::run(job, request)),
+    request.call.run(device, |job| match job {
+        Job::Cpu(job) => cpu::run(job, &request),
         Job::Gpu(job) => gpu::run(job, &request),
-    }
+    })
+}
+
+/// Gives nothing unless the device is a GPU that holds the whole pyramid.
+pub(crate) fn unread(device: &Device, image: ArrayView, options: &SiftOptions) -> Result<Option<UnreadFeatures>> {
+    let request = Request::new(image, None, options)?;
+    let (Job::Gpu(job), 1..) = (&mut device.job("sift")?, request.scales.octaves) else { return Ok(None) };
+    Ok(gpu::unread(job, &request)?)
 }

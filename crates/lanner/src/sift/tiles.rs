@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::method::{BORDER, WANDER, nearest};
 use super::scales::ScaleSpace;
 use crate::Keypoint;
-pub use crate::features::tile::Tile;
+use crate::features::tile::Tile;
 
 impl Tile {
     /// The same tile, `octaves` further on.
@@ -30,19 +30,11 @@ impl Tile {
     }
 }
 
-/// For each tile of octave `octaves.start`, the indices of the keypoints that it describes.
-pub fn assign(keypoints: &[Keypoint], scales: &ScaleSpace, octaves: Range<usize>, tiles: &[Tile]) -> Vec<Vec<usize>> {
-    let mut assigned = vec![Vec::new(); tiles.len()];
-    for (index, keypoint) in keypoints.iter().enumerate() {
-        let octave = scales.place_of(keypoint.size).0;
-        if octaves.contains(&octave) {
-            let pixel = |position: f32, side: usize| {
-                (nearest(position * 2.0 / (1 << octave) as f32).clamp(0, side as i32 - 1) as usize)
-                    << (octave - octaves.start)
-            };
-            let [width, height] = scales.size(octave);
-            assigned[Tile::owner(tiles, [pixel(keypoint.x, width), pixel(keypoint.y, height)])].push(index);
-        }
-    }
-    assigned
+/// The octave that describes a keypoint, and its nearest pixel there.
+pub fn place_of(keypoint: &Keypoint, scales: &ScaleSpace) -> (usize, [usize; 2]) {
+    let octave = scales.place_of(keypoint.size).0;
+    let pixel =
+        |position: f32, side: usize| nearest(position * 2.0 / (1 << octave) as f32).clamp(0, side as i32 - 1) as usize;
+    let [width, height] = scales.size(octave);
+    (octave, [pixel(keypoint.x, width), pixel(keypoint.y, height)])
 }

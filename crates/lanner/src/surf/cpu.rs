@@ -7,70 +7,77 @@ use lanner_gpu::Result;
 
 use super::method::*;
 use super::request::Request;
-use crate::device::cpu::{CpuJob, Scratch};
-use crate::features::pipeline::{Attempt, Method, Site, Stages, describe_on_cpu};
-use crate::features::tile::Tile;
+use crate::array::Rows;
+use crate::device::cpu::CpuJob;
+use crate::features::call::Call;
+use crate::features::cpu::Stages;
+use crate::features::leaders::Tags;
+use crate::features::selection::is_unmasked;
+use crate::features::site::{Place, Site};
+use crate::features::tile::{Area, Tile};
 use crate::parts::parts;
 use crate::rounded::{cosine_and_sine, direction};
-use crate::{Features, Keypoint, integral};
+use crate::{Keypoint, integral};
 
 const BAND_SAMPLES: usize = 1 << 16;
 const GRADIENTS: usize = PATCH - 1;
 
-pub struct Sums {
+pub struct Sums<'m> {
     tile: Tile,
-    memory: Scratch,
+    sums: &'m [i32],
+    simd: fearless_simd::Level,
 }
 
-impl Stages<CpuJob<'_>> for Request<'_> {
-    type Loaded = Sums;
+impl Stages for Request<'_> {
+    type Loaded<'m> = Sums<'m>;
 
-    fn sizes(&self, _: &CpuJob, tile: &Tile, _: usize) -> Vec<usize> {
-        vec![4 * (tile.size()[0] + 1) * (tile.size()[1] + 1)]
+    fn call(&self) -> &Call<'_> {
+        &self.call
     }
 
-    fn load(&self, job: &mut CpuJob, tile: &Tile, room: usize) -> Result<Sums> {
-        let (memory, [xs, ys]) = (job.scratch(&self.sizes(job, tile, room), 0, 1)?.0.remove(0), &tile.window);
-        integral::cpu::of_bytes(
-            job,
-            self.image.rows()?.window(xs.start, ys.start, xs.len(), ys.len()),
-            &mut memory.values(),
-        )?;
-        Ok(Sums { tile: tile.clone(), memory })
+    fn margin(&self) -> usize {
+        self.margin()
     }
 
-    fn detect(&self, job: &mut CpuJob, Sums { tile, memory }: &Sums) -> Attempt<Vec<Site>> {
-        let (sums, field, level) = (memory.values::<i32>(), self.field(tile), job.instructions().level);
-        let layers =
-            (0..self.options.octaves).flat_map(|octave| (1..=self.options.layers).map(move |layer| (octave, layer)));
-        let bands = layers.flat_map(|(octave, layer)| {
+    fn needs(&self, tile: &Tile) -> (Area, usize) {
+        (tile.window.clone(), 4 * (tile.size()[0] + 1) * (tile.size()[1] + 1))
+    }
+
+    fn load<'m>(&self, job: &mut CpuJob, tile: &Tile, gray: Rows<'m>, memory: &'m mut [u8]) -> Result<Sums<'m>> {
+        let memory = &mut memory[..self.needs(tile).1];
+        integral::cpu::of_bytes(job, gray, bytemuck::cast_slice_mut(memory))?;
+        Ok(Sums { tile: tile.clone(), sums: bytemuck::cast_slice(memory), simd: job.instructions().level })
+    }
+
+    fn detect(&self, job: &mut CpuJob, Sums { tile, sums, simd }: &Sums, _: &mut [Tags]) -> Result<Vec<Site>> {
+        let bands = self.layers().flat_map(|(octave, layer)| {
             let [xs, ys] = [0, 1].map(|axis| self.searched(tile, octave, layer, axis));
             let rows = if xs.is_empty() { 0..0 } else { ys };
             parts(rows, (BAND_SAMPLES / (xs.len() + 1)).max(16)).map(move |ys| (octave, layer, [xs.clone(), ys]))
         });
-        let sums = &sums[..];
-        Ok(job
-            .map(bands, |(octave, layer, area)| dispatch!(level, _ => search(sums, &field, octave, layer, area)))?
-            .concat())
+        let (field, mask) = (self.field(tile), self.call.selection.mask_rows()?);
+        let found = job.map(bands, |(octave, layer, area)| {
+            let mut sites = dispatch!(*simd, _ => search(sums, &field, octave, layer, area));
+            sites.retain(|site| is_unmasked(mask.as_ref(), &site.keypoint));
+            sites
+        })?;
+        Ok(found.concat())
     }
 
-    fn describe(
+    fn describer(
         &self,
-        job: &mut CpuJob,
-        Sums { tile, memory }: &Sums,
-        sites: &[Site],
-        are_given: bool,
-    ) -> Attempt<Features> {
-        let (sums, level, length) = (memory.values::<i32>(), job.instructions().level, self.descriptor().0.width);
-        let describer = Describer::new(&sums, self.field(tile));
-        Ok(describe_on_cpu(job, self, sites, |_, keypoints, rows: &mut [f32]| {
-            dispatch!(level, _ => for (keypoint, row) in keypoints.iter_mut().zip(rows.chunks_exact_mut(length)) {
-                if !are_given && !self.options.upright {
+        Sums { tile, sums, simd }: &Self::Loaded<'_>,
+    ) -> impl Fn(&[Site], &mut [Keypoint], &mut [u8]) + Sync {
+        let describer = Describer::new(sums, self.field(tile));
+        move |_, keypoints, rows| {
+            let rows = bytemuck::cast_slice_mut(rows).chunks_exact_mut(self.call.row.width);
+            dispatch!(*simd, _ => for (keypoint, row) in keypoints.iter_mut().zip(rows) {
+                if self.finds_angles() {
                     keypoint.angle = describer.angle(keypoint);
                 }
                 if self.options.extended { describer.describe::<8>(keypoint, row) } else { describer.describe::<4>(keypoint, row) }
             })
-        })?)
+        }
     }
 }
 
@@ -114,7 +121,8 @@ fn confirm(sums: &[i32], field: &Field, octave: usize, layer: usize, sample: [us
         }
     }
     let (x, y, size) = refine(&values, shift, level, column, row);
-    (size > 0.0).then(|| Request::site(octave, layer, sample, [x, y, size.copysign(trace as f32), own]))
+    let place = Place::new(level_at(shift, level) as usize, sample, (trace < 0).into());
+    (size > 0.0).then_some(Site { place, keypoint: Keypoint { x, y, size, angle: UPRIGHT, response: own } })
 }
 
 /// What [`hessian`] gives along a row, from a sample on.

@@ -17,6 +17,7 @@ pub const REACH_PER_SIZE: f32 = 15.0 * SCALE_PER_SIZE;
 pub const ORIENT_RADIUS: i32 = 6;
 /// Windows of 60 degrees lie 5 apart. A wavelet's *sector* is twice its window, plus 1 if it is between two.
 pub const WINDOWS: usize = 72;
+pub const UPRIGHT: f32 = 270.0;
 pub const NO_FLOOR: f32 = -1e30;
 /// Makes up for the box filters' error in the mixed derivative.
 const MIXED_WEIGHT: f32 = 0.81;
@@ -53,6 +54,13 @@ pub fn minus(a: i32, b: i32) -> i32 {
 #[inline(always)]
 pub fn side_of(layer: i32) -> i32 {
     layer * 6 + 9
+}
+
+/// The level of a site's place.
+#[cfg_attr(feature = "kernel-source", cube)]
+#[inline(always)]
+pub fn level_at(octave: i32, layer: i32) -> u32 {
+    (octave * 16 + layer) as u32
 }
 
 /// The sum above a row of corners, between two columns.

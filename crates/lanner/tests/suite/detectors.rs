@@ -13,6 +13,8 @@ use crate::inputs::{array, assert_error, assert_identical, assert_rows, blobs, c
 crate::tests![
     orb_is_the_same_on_every_device,
     tiles_change_nothing,
+    tiles_take_any_pixels_from_anywhere,
+    a_crowded_tile_loses_nothing,
     a_larger_image_leaves_no_trace,
     given_keypoints_get_their_rows_again,
     masks_apply_before_the_limit,
@@ -89,6 +91,55 @@ fn tiles_change_nothing(subject: &Subject) {
                 assert_identical(&detector.describe(&tight, &image, expected.keypoints().unwrap()).unwrap(), &expected);
             }
         }
+    }
+}
+
+/// Also, memory does not depend on which side is long.
+fn tiles_take_any_pixels_from_anywhere(subject: &Subject) {
+    let (roomy, length) = (subject.open(), if subject.is_software { 3001 } else { 15_001 });
+    for (width, height) in [(length, 141), (141, length)] {
+        let planes = [1, 2, 3].map(|seed| blobs(width, height, 300, seed));
+        let value = |index: usize| f32::from(planes[index % 3].values::<u8>().unwrap()[index / 3]);
+        let values: Vec<_> = (0..3 * width * height).map(|index| value(index) / 250.0).collect();
+        let colour = ArrayView::strided(&values, width, height, 3, 3 * width).unwrap();
+        let bytes = if subject.is_gpu() { 6_000_000 + width * height } else { 2_500_000 };
+        let (tight, on_cpu) = (subject.open_with_limit(bytes), Device::new("cpu").unwrap());
+        let resident = tight.upload(&planes[0]).unwrap();
+        for detector in detectors(Some(400), Some(planes[1].view()), false) {
+            for image in [colour, resident.view()] {
+                let found = detector.detect(&tight, image).unwrap();
+                let other = if matches!(detector, Detector::Orb(_)) { &on_cpu } else { &roomy };
+                assert_identical(&found, &detector.detect(other, image).unwrap());
+                assert!(found.len() > 100 && tight.stats().peak_bytes <= bytes, "{}", found.len());
+            }
+        }
+        for (detector, image) in detectors(None, None, false).into_iter().zip(&planes) {
+            let all = detector.detect(&roomy, image).unwrap();
+            let rows = (0..all.len()).rev().step_by(7);
+            let given: Vec<_> = rows.clone().map(|row| all.keypoints().unwrap()[row]).collect();
+            assert_rows(&detector.describe(&tight, image, &given).unwrap(), &all, rows);
+        }
+        let mut spoilt = values.clone();
+        spoilt[values.len() - 2] = f32::NAN;
+        for detector in detectors(None, None, false) {
+            let refused = detector.detect(&tight, ArrayView::strided(&spoilt, width, height, 3, 3 * width).unwrap());
+            assert_error(refused, &[&format!("({}, {}) is NaN", width - 1, height - 1)]);
+        }
+    }
+}
+
+/// The last tiles have more features than a first plan has room for, and all of them tie.
+fn a_crowded_tile_loses_nothing(subject: &Subject) {
+    let (width, smooth) = (2400, blobs(2400, 120, 400, 4));
+    let dot = |x: usize, y: usize| [40, 120, 250, 120, 40, 0][x % 6].min([40, 120, 250, 120, 40, 0][y % 6]);
+    let pixel = |(at, &own): (usize, &u8)| if at % width < 1700 { own } else { dot(at % width, at / width) };
+    let image = array(&smooth.values::<u8>().unwrap().iter().enumerate().map(pixel).collect::<Vec<_>>(), width);
+    let (roomy, tight) =
+        (subject.open(), subject.open_with_limit(if subject.is_gpu() { 6_000_000 } else { 2_500_000 }));
+    for detector in [None, Some(300)].into_iter().flat_map(|limit| detectors(limit, None, false)) {
+        let found = detector.detect(&tight, &image).unwrap();
+        assert!(found.len() >= 200);
+        assert_identical(&found, &detector.detect(&roomy, &image).unwrap());
     }
 }
 

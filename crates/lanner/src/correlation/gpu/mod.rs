@@ -181,6 +181,11 @@ impl Stream<'_> {
             return job.read(&mut [(map, rows)]);
         }
         let columns = xs.start * shape.pixel_bytes()..xs.end * shape.pixel_bytes();
-        job.download_rows(map, rows.chunks_exact_mut(shape.row_bytes()).map(|row| &mut row[columns.clone()]))
+        job.download_rows(
+            map,
+            0,
+            columns.len(),
+            rows.chunks_exact_mut(shape.row_bytes()).map(|row| &mut row[columns.clone()]),
+        )
     }
 }

@@ -10,43 +10,38 @@ use self::describe::Describer;
 use super::levels::Parts;
 use super::{OrbScore, Request};
 use crate::array::{Rows, Shape};
-use crate::device::cpu::{CpuJob, Scratch};
-use crate::features::pipeline::{Attempt, Method, Site, Stages, describe_on_cpu};
+use crate::device::cpu::CpuJob;
+use crate::features::call::Call;
+use crate::features::cpu::Stages;
+use crate::features::leaders::Tags;
 use crate::features::selection::is_unmasked;
-use crate::features::tile::Tile;
+use crate::features::site::{Place, Site};
+use crate::features::tile::{Area, Tile, pixels};
 use crate::parts::parts;
 use crate::resize::cpu::Resizer;
-use crate::{ElementType, Features};
+use crate::{ElementType, Keypoint};
 
-/// Pixels and sites in a task.
+/// Pixels in a task, and the bands whose hopefuls one measures.
 const BAND_PIXELS: usize = 1 << 16;
-const RUN_SITES: usize = 512;
+const MEASURED_BANDS: usize = 4;
 
-pub struct Pyramid {
-    parts: Parts,
-    /// The levels but for the image itself, one after another.
-    memory: Scratch,
+pub struct Pyramid<'m> {
+    parts: Vec<Tile>,
+    planes: Vec<Rows<'m>>,
+    simd: fearless_simd::Level,
 }
 
 impl Request<'_> {
     fn level_bytes(&self, parts: &Parts, level: usize) -> usize {
-        if level == self.options.first_level { 0 } else { parts.levels[level].size().iter().product() }
+        if level == self.options.first_level { 0 } else { pixels(&parts.levels[level].window) }
     }
 
-    fn level_rows<'r>(&self, image: Rows<'r>, part: &Tile, bytes: &'r [u8]) -> Rows<'r> {
-        let ([width, height], [xs, ys]) = (part.size(), &part.window);
-        if bytes.is_empty() {
-            return image.window(xs.start, ys.start, width, height);
-        }
-        Rows::packed(Shape::plane(width, height, ElementType::U8), bytes)
-    }
-
-    fn planes<'r>(&'r self, parts: &Parts, mut memory: &'r [u8]) -> Result<Vec<Rows<'r>>> {
-        let image = self.image.rows()?;
-        let plane = |(level, part)| {
-            self.level_rows(image, part, memory.split_off(..self.level_bytes(parts, level)).expect("the levels fit"))
-        };
-        Ok(parts.levels.iter().enumerate().map(plane).collect())
+    #[inline(always)]
+    fn keypoint_at(&self, place: Place) -> Keypoint {
+        let (level, [x, y]) = place.level_and_pixel();
+        let scale = self.levels[level].scale;
+        let size = self.options.patch_size as f32 * scale;
+        Keypoint { x: x as f32 * scale, y: y as f32 * scale, size, angle: 0.0, response: place.tag().into() }
     }
 }
 
@@ -54,24 +49,36 @@ fn band_rows(width: usize) -> usize {
     (BAND_PIXELS / width).max(16)
 }
 
-impl Stages<CpuJob<'_>> for Request<'_> {
-    type Loaded = Pyramid;
+fn corner(area: &Area) -> [usize; 2] {
+    area.clone().map(|range| range.start)
+}
 
-    fn sizes(&self, _: &CpuJob, tile: &Tile, _: usize) -> Vec<usize> {
-        let parts = Parts::new(self, tile);
-        vec![(0..self.levels.len()).map(|level| self.level_bytes(&parts, level)).sum()]
+impl Stages for Request<'_> {
+    type Loaded<'m> = Pyramid<'m>;
+
+    fn call(&self) -> &Call<'_> {
+        &self.call
     }
 
-    fn load(&self, job: &mut CpuJob, tile: &Tile, room: usize) -> Result<Pyramid> {
-        let (parts, image, simd_level) = (Parts::new(self, tile), self.image.rows()?, job.instructions().level);
-        let memory = job.scratch(&self.sizes(job, tile, room), 0, 1)?.0.remove(0);
-        let mut bytes = memory.values::<u8>();
-        let (mut free, mut planes) = (&mut bytes[..], Vec::new());
+    fn margin(&self) -> usize {
+        self.margin()
+    }
+
+    fn needs(&self, tile: &Tile) -> (Area, usize) {
+        let parts = Parts::new(self, tile);
+        let bytes = (0..self.levels.len()).map(|level| self.level_bytes(&parts, level)).sum();
+        (parts.source, bytes)
+    }
+
+    fn load<'m>(&self, job: &mut CpuJob, tile: &Tile, gray: Rows<'m>, mut memory: &'m mut [u8]) -> Result<Pyramid<'m>> {
+        let (parts, simd_level, mut planes) = (Parts::new(self, tile), job.instructions().level, Vec::new());
         for (index, (level, part)) in self.levels.iter().zip(&parts.levels).enumerate() {
-            let own = free.split_off_mut(..self.level_bytes(&parts, index)).expect("the levels fit");
-            let origin = |parent: usize| parts.levels[parent].window.clone().map(|range| range.start);
-            let (source, origin) = level.parent.map_or((image, [0, 0]), |parent| (planes[parent], origin(parent)));
-            let ([xs, ys], width) = (&part.window, part.size()[0]);
+            let own = memory.split_off_mut(..self.level_bytes(&parts, index)).expect("the levels fit");
+            let (source, origin) = match level.parent {
+                Some(parent) => (planes[parent], corner(&parts.levels[parent].window)),
+                None => (gray, corner(&parts.source)),
+            };
+            let ([xs, ys], [width, height]) = (&part.window, part.size());
             job.map(own.chunks_mut(band_rows(width) * width).zip(bands_of(ys, width)), |(band, ys)| {
                 dispatch!(simd_level, simd => {
                     let mut resizer = Resizer::default();
@@ -81,61 +88,69 @@ impl Stages<CpuJob<'_>> for Request<'_> {
                     }
                 })
             })?;
-            planes.push(self.level_rows(image, part, own));
+            planes.push(match own {
+                [] => gray.window(xs.start - origin[0], ys.start - origin[1], width, height),
+                _ => Rows::packed(Shape::plane(width, height, ElementType::U8), own),
+            });
         }
-        drop(bytes);
-        Ok(Pyramid { parts, memory })
+        Ok(Pyramid { parts: parts.levels, planes, simd: simd_level })
     }
 
-    fn detect(&self, job: &mut CpuJob, Pyramid { parts, memory }: &Pyramid) -> Attempt<Vec<Site>> {
-        let (bytes, simd_level, mask) = (memory.values(), job.instructions().level, self.selection.mask_rows()?);
-        let (planes, cores) = (self.planes(parts, &bytes)?, parts.levels.iter().map(Tile::local_core).enumerate());
-        let searched = cores.filter(|(_, [xs, _])| !xs.is_empty());
+    fn detect(
+        &self,
+        job: &mut CpuJob,
+        Pyramid { parts, planes, simd }: &Pyramid,
+        tags: &mut [Tags],
+    ) -> Result<Vec<Site>> {
+        let (selection, mask) = (&self.call.selection, self.call.selection.mask_rows()?);
+        let searched = parts.iter().map(Tile::local_core).enumerate().filter(|(_, [xs, _])| !xs.is_empty());
         let bands =
             searched.flat_map(|(level, [xs, ys])| bands_of(&ys, xs.len()).map(move |ys| (level, [xs.clone(), ys])));
         let found = job.map(bands, |(level, area)| {
-            let corners = dispatch!(simd_level, simd => corners::find(simd, planes[level], &area, self.threshold()));
-            let [left, top] = parts.levels[level].window.clone().map(|range| range.start);
-            let sites =
-                corners.into_iter().map(|([x, y], score)| self.site(level, [left + x, top + y], score, score.into()));
-            sites.filter(|site| is_unmasked(mask.as_ref(), site.keypoint.x, site.keypoint.y)).collect::<Vec<_>>()
+            let corners = dispatch!(*simd, simd => corners::find(simd, planes[level], &area, self.threshold()));
+            let [left, top] = corner(&parts[level].window);
+            let places = corners.into_iter().map(|([x, y], score)| Place::new(level, [left + x, top + y], score));
+            let places: Vec<_> = places.filter(|&place| is_unmasked(mask.as_ref(), &self.keypoint_at(place))).collect();
+            (level, Tags::of(places.iter().copied()), places)
         })?;
-        let mut sites = found.concat();
-        self.shortlist(&mut sites);
-        if self.options.score == OrbScore::Harris {
-            job.map(sites.chunks_mut(RUN_SITES), |sites| {
-                dispatch!(simd_level, simd => for site in sites {
-                    let (level, [x, y]) = (usize::from(site.level), self.pixel_of(site));
-                    let [xs, ys] = &parts.levels[level].window;
-                    site.keypoint.response = corners::measure(simd, planes[level], x - xs.start, y - ys.start);
-                })
-            })?;
-        }
-        Ok(sites)
+        found.iter().for_each(|(level, own, _)| tags[*level].add(own));
+        let admits: Vec<_> =
+            tags.iter().zip(&selection.quotas).map(|(tags, quota)| tags.admission(quota.hopefuls)).collect();
+        let sites = job.map(found.chunks(MEASURED_BANDS), |bands| {
+            let mut sites = Vec::new();
+            dispatch!(*simd, simd => for &(level, _, ref places) in bands {
+                let [left, top] = corner(&parts[level].window);
+                for &place in places.iter().filter(|&&place| admits[level](place)) {
+                    let (mut keypoint, (_, [x, y])) = (self.keypoint_at(place), place.level_and_pixel());
+                    if self.options.score == OrbScore::Harris {
+                        keypoint.response = corners::measure(simd, planes[level], x - left, y - top);
+                    }
+                    sites.push(Site { place, keypoint });
+                }
+            });
+            sites
+        })?;
+        Ok(sites.concat())
     }
 
-    fn describe(
+    fn describer(
         &self,
-        job: &mut CpuJob,
-        Pyramid { parts, memory }: &Pyramid,
-        sites: &[Site],
-        are_given: bool,
-    ) -> Attempt<Features> {
-        let (bytes, simd_level) = (memory.values(), job.instructions().level);
-        let (planes, describer) = (self.planes(parts, &bytes)?, Describer::new(self));
-        Ok(describe_on_cpu(job, self, sites, |sites, keypoints, rows: &mut [u8]| {
-            dispatch!(simd_level, _ => {
+        Pyramid { parts, planes, simd }: &Self::Loaded<'_>,
+    ) -> impl Fn(&[Site], &mut [Keypoint], &mut [u8]) + Sync {
+        let describer = Describer::new(self);
+        move |sites, keypoints, rows| {
+            dispatch!(*simd, _ => {
                 let mut patch = describer.patch();
                 for ((site, keypoint), row) in sites.iter().zip(keypoints).zip(rows.as_chunks_mut().0) {
-                    let level = usize::from(site.level);
-                    describer.cut(&mut patch, planes[level], &parts.levels[level], self.levels[level].size, self.pixel_of(site));
-                    if !are_given {
+                    let (level, pixel) = site.place.level_and_pixel();
+                    describer.cut(&mut patch, planes[level], &parts[level], self.levels[level].size, pixel);
+                    if self.call.given.is_none() {
                         keypoint.angle = describer.angle(&patch);
                     }
                     *row = describer.describe(&mut patch, keypoint.angle);
                 }
             })
-        })?)
+        }
     }
 }
 

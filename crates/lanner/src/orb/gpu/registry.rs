@@ -1,5 +1,7 @@
 //! ORB's kernels, their arguments and their shapes.
 
+use crate::count::Count;
+use crate::features::gpu::registry::{RECORD_ANGLES, Window};
 #[cfg(feature = "kernel-source")]
 use crate::orb::kernels::{corners, describe, list};
 use crate::resize::gpu::Plane;
@@ -29,29 +31,21 @@ pub struct Part {
     pub scale: f32,
 }
 
-/// A pixel of a level, with FAST's score above x and the level above y.
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
-pub struct Corner {
-    pub x: u32,
-    pub y: u32,
-    /// The response, or a given keypoint's angle.
-    pub value: f32,
-}
-
-pub const PLACE_BITS: u32 = 24;
+pub const RECORD_WORDS: usize = RECORD_ANGLES + 1;
 
 lanner_gpu::arguments! {
     pub struct FindArgs {
         pub levels: u32,
         pub threshold: u32,
-        pub chunks: u32,
-        /// Corners that the list has room for, after its count.
+        /// Of the list.
         pub capacity: u32,
+        pub patch_size: f32,
+        pub mask: Window,
         pub zero: u32,
     }
 
     pub struct DescribeArgs {
+        pub keypoints: Count,
         /// Where the pattern is in the table: a word for each point, with x below y, both plus 128.
         pub pattern: u32,
         pub points: u32,
@@ -64,10 +58,10 @@ lanner_gpu::arguments! {
 }
 
 lanner_gpu::kernels! {
-    pub static ORB_CORNERS = corners::find(table, pixels, scores, histograms; FindArgs), threads THREADS as u32;
-    pub static ORB_COUNT = list::list(table, scores, histograms, counts, corners; FindArgs; false), threads THREADS as u32;
-    pub static ORB_LIST = list::list(table, scores, histograms, counts, corners; FindArgs; true), threads THREADS as u32;
-    pub static ORB_HARRIS = list::measure(table, pixels, corners; FindArgs), threads THREADS as u32;
-    pub static ORB_DESCRIBE = describe::describe(table, pixels, corners, keypoints, descriptors; DescribeArgs; target),
+    pub static ORB_CORNERS = corners::find(table, pixels, mask, scores, histograms; FindArgs), threads THREADS as u32;
+    pub static ORB_COUNT = list::list(table, scores, histograms, counts, status, records; FindArgs; false), threads THREADS as u32;
+    pub static ORB_LIST = list::list(table, scores, histograms, counts, status, records; FindArgs; true), threads THREADS as u32;
+    pub static ORB_HARRIS = list::measure(table, pixels, status, records; FindArgs), threads THREADS as u32;
+    pub static ORB_DESCRIBE = describe::describe(table, pixels, status, places, keypoints, descriptors; DescribeArgs; target),
         threads DESCRIBE_THREADS as u32, for target in [Sm61];
 }

@@ -5,9 +5,11 @@
 use cubecl::prelude::*;
 
 use super::PART_WORDS;
+use crate::features::kernels::pixels::is_unmasked;
 use crate::orb::gpu::registry::{FindArgs, Part, THREADS, TILE_SIDE};
 use crate::orb::method::RING;
 use crate::records::{field, find_record};
+use crate::rounded::times;
 
 /// Scores have a word and a row more on each side. Pixels have another word, and three more rows.
 const SCORED: u32 = TILE_SIDE as u32 + 2;
@@ -91,6 +93,7 @@ pub fn find(
     cube: u32,
     table: &[u32],
     pixels: &[u32],
+    mask: &[u32],
     scores: &mut [u32],
     histograms: &mut [Atomic<u32>],
     args: &FindArgs,
@@ -168,7 +171,15 @@ pub fn find(
                 let byte = word.trailing_zeros() / 8;
                 let own = byte_of(word, byte);
                 let is_searched = x + byte >= table[search] + 4 && x + byte < table[search + 2] + 4;
-                if outscores(&own_scores, (row * SCORED + column) * 4 + byte, own) && is_searched {
+                let mut is_kept = outscores(&own_scores, (row * SCORED + column) * 4 + byte, own) && is_searched;
+                if is_kept && args.mask.width != 0 {
+                    let corner = part + comptime![field!(Part, corner)];
+                    let scale = f32::reinterpret(table[part + comptime![field!(Part, scale)]]);
+                    let across = times((table[corner] + x + byte - 4) as f32, scale, args.zero);
+                    is_kept =
+                        is_unmasked(mask, &args.mask, across, times((table[corner + 1] + y) as f32, scale, args.zero));
+                }
+                if is_kept {
                     kept |= (own as u32) << (8 * byte);
                     histograms[part / PART_WORDS as usize * 256 + own as usize].fetch_add(1u32);
                 }

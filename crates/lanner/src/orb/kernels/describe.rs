@@ -4,10 +4,12 @@ use cubecl::prelude::*;
 use lanner_gpu::Target;
 use lanner_gpu::source::byte_dot;
 
-use super::{PART_WORDS, PLACE_MASK, straddling};
+use super::{PART_WORDS, straddling};
 use crate::array::element::packed_value;
+use crate::count::count_of;
 use crate::features::KEYPOINT_WORDS;
-use crate::orb::gpu::registry::{DESCRIBE_THREADS, DescribeArgs, PLACE_BITS, Part};
+use crate::features::site::split_words;
+use crate::orb::gpu::registry::{DESCRIBE_THREADS, DescribeArgs, Part};
 use crate::orb::method::{BLUR, BLUR_RADIUS, blurred, descriptor_byte, is_in_disc, mirrored, turned};
 use crate::orb::pattern::POINTS;
 use crate::orb::{DESCRIPTOR_BYTES, MAX_PATCH_SIZE};
@@ -36,24 +38,29 @@ fn sample(patch: &[u32], pitch: u32, byte: u32, #[comptime] target: Target) -> u
 }
 
 #[cube]
+#[expect(clippy::too_many_arguments)]
 pub fn describe(
     cube: u32,
     table: &[u32],
     pixels: &[u32],
-    corners: &[u32],
+    status: &[u32],
+    places: &[u32],
     keypoints: &mut [f32],
     descriptors: &mut [u32],
     args: &DescribeArgs,
     #[comptime] target: Target,
 ) {
+    if cube >= count_of(&args.keypoints, status) {
+        terminate!();
+    }
     let mut patch = Shared::<[u32]>::new_slice(PATCH_WORDS);
     let mut values = Shared::<[u32]>::new_slice(POINTS);
     let mut bytes = Shared::<[u32]>::new_slice(DESCRIPTOR_BYTES);
     let moments = Shared::<[Atomic<u32>]>::new_slice(2usize);
-    let corner = 3 * cube as usize;
-    let part = ((corners[corner + 1] >> PLACE_BITS) * PART_WORDS) as usize;
-    let x = corners[corner] as i32;
-    let y = (corners[corner + 1] & PLACE_MASK) as i32;
+    let (level, column, row) = split_words(places[2 * cube as usize], places[2 * cube as usize + 1]);
+    let part = (level * PART_WORDS) as usize;
+    let x = column as i32;
+    let y = row as i32;
     let width = table[part + comptime![field!(Part, size)]] as i32;
     let height = table[part + comptime![field!(Part, size) + 1]] as i32;
     let left = table[part + comptime![field!(Part, corner)]];
@@ -87,12 +94,20 @@ pub fn describe(
     moments[1].fetch_add(u32::reinterpret(moment_y));
     sync_cube();
 
-    let value = f32::reinterpret(corners[corner + 2]);
-    let angle = select(
-        args.are_given != 0,
-        value,
-        direction(i32::reinterpret(moments[0].load()) as f32, i32::reinterpret(moments[1].load()) as f32, args.zero),
-    );
+    let own_angle = cube as usize * KEYPOINT_WORDS + 3;
+    let mut angle = 0.0f32;
+    if args.are_given != 0 {
+        angle += keypoints[own_angle];
+    } else {
+        angle = direction(
+            i32::reinterpret(moments[0].load()) as f32,
+            i32::reinterpret(moments[1].load()) as f32,
+            args.zero,
+        );
+        if UNIT_POS == 0 {
+            keypoints[own_angle] = angle;
+        }
+    }
     let (cosine, sine) = cosine_and_sine(angle, args.zero);
     let centre = args.radius - BLUR_RADIUS as i32;
     for index in range_stepped(UNIT_POS, args.points, DESCRIBE_THREADS as u32) {
@@ -110,14 +125,5 @@ pub fn describe(
         let first = 4 * UNIT_POS as usize;
         descriptors[cube as usize * (DESCRIPTOR_BYTES / 4) + UNIT_POS as usize] =
             bytes[first] | bytes[first + 1] << 8 | bytes[first + 2] << 16 | bytes[first + 3] << 24;
-    }
-    if UNIT_POS == 0 {
-        let scale = f32::reinterpret(table[part + comptime![field!(Part, scale)]]);
-        let keypoint = cube as usize * KEYPOINT_WORDS;
-        keypoints[keypoint] = x as f32 * scale;
-        keypoints[keypoint + 1] = y as f32 * scale;
-        keypoints[keypoint + 2] = args.patch_size as f32 * scale;
-        keypoints[keypoint + 3] = angle;
-        keypoints[keypoint + 4] = value;
     }
 }

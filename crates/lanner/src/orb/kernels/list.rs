@@ -2,8 +2,11 @@
 
 use cubecl::prelude::*;
 
-use super::{PART_WORDS, PLACE_MASK, straddling};
-use crate::orb::gpu::registry::{CHUNK_WORDS, FindArgs, PLACE_BITS, Part, THREADS};
+use super::{PART_WORDS, straddling};
+use crate::features::gpu::registry::{RECORD_ANGLES, RECORD_RESPONSE, STATUS_ENDS};
+use crate::features::kernels::write_record;
+use crate::features::site::{high_word, low_word, split_words};
+use crate::orb::gpu::registry::{CHUNK_WORDS, FindArgs, Part, RECORD_WORDS, THREADS};
 use crate::orb::method::harris;
 use crate::records::{field, find_record};
 use crate::scan::{cube_scan, sum_of_earlier_cubes};
@@ -26,13 +29,15 @@ fn cut_of(histograms: &[u32], level: u32, hopefuls: u32) -> u32 {
 
 /// One launch counts each chunk's hopefuls, and the next `writes` them.
 #[cube]
+#[expect(clippy::too_many_arguments)]
 pub fn list(
     cube: u32,
     table: &[u32],
     scores: &[Vector<u32, Const<4>>],
     histograms: &[u32],
     counts: &mut [u32],
-    corners: &mut [u32],
+    status: &mut [u32],
+    records: &mut [u32],
     args: &FindArgs,
     #[comptime] writes: bool,
 ) {
@@ -62,8 +67,8 @@ pub fn list(
     let (before, total) = cube_scan(halves.count_ones());
     if writes {
         let earlier = sum_of_earlier_cubes(&*counts, 0u32, 1u32, cube);
-        if cube + 1 == args.chunks && UNIT_POS == 0 {
-            corners[0] = earlier + total;
+        if UNIT_POS == 0 && first + CHUNK_WORDS as u32 >= words {
+            status[STATUS_ENDS + level as usize] = earlier + total;
         }
         let mut place = earlier + before;
         while halves != 0 && place < args.capacity {
@@ -73,13 +78,26 @@ pub fn list(
             let high = select(half % 4 < 2, four.extract(2usize), four.extract(3usize));
             let both = select(half % 8 < 4, low, high) >> (half % 2 * 16) & 0xffff;
             let score = ((both | both >> 8) & 255) - 1;
-            let x = (first + half / 2) % row_words * 4 + half % 2 * 2 + select(both > 255, 1u32, 0u32);
-            let y = (first + half / 2) / row_words;
+            let corner = part + comptime![field!(Part, corner)];
+            let x = table[corner] + (first + half / 2) % row_words * 4 + half % 2 * 2 + select(both > 255, 1u32, 0u32);
+            let y = table[corner + 1] + (first + half / 2) / row_words;
+            let scale = f32::reinterpret(table[part + comptime![field!(Part, scale)]]);
+            let record = place as usize * RECORD_WORDS;
+            let low = low_word(x, score);
+            let size = args.patch_size * scale;
+            write_record(
+                records,
+                record,
+                low,
+                high_word(level, y),
+                x as f32 * scale,
+                y as f32 * scale,
+                size,
+                score as f32,
+                1u32,
+            );
+            records[record + RECORD_ANGLES] = 0u32;
             place += 1;
-            corners[3 * place as usize] = (table[part + comptime![field!(Part, corner)]] + x) | score << PLACE_BITS;
-            corners[3 * place as usize + 1] =
-                (table[part + comptime![field!(Part, corner) + 1]] + y) | level << PLACE_BITS;
-            corners[3 * place as usize + 2] = u32::reinterpret(score as f32);
             halves &= halves - 1;
         }
     } else if UNIT_POS == 0 {
@@ -89,14 +107,15 @@ pub fn list(
 
 /// A thread sums Sobel's derivatives over the 7x7 pixels around a corner.
 #[cube]
-pub fn measure(cube: u32, table: &[u32], pixels: &[u32], corners: &mut [u32], args: &FindArgs) {
+pub fn measure(cube: u32, table: &[u32], pixels: &[u32], status: &[u32], records: &mut [u32], args: &FindArgs) {
     let index = cube * THREADS as u32 + UNIT_POS;
-    if index < min(corners[0], args.capacity) {
-        let corner = 3 * (index as usize + 1);
-        let part = ((corners[corner + 1] >> PLACE_BITS) * PART_WORDS) as usize;
+    if index < min(status[STATUS_ENDS + args.levels as usize - 1], args.capacity) {
+        let record = index as usize * RECORD_WORDS;
+        let (level, x, y) = split_words(records[record], records[record + 1]);
+        let part = (level * PART_WORDS) as usize;
         let row_words = table[part + comptime![field!(Part, plane.row_words)]];
-        let left = (corners[corner] & PLACE_MASK) - table[part + comptime![field!(Part, corner)]] - 4;
-        let top = (corners[corner + 1] & PLACE_MASK) - table[part + comptime![field!(Part, corner) + 1]] - 4;
+        let left = x - table[part + comptime![field!(Part, corner)]] - 4;
+        let top = y - table[part + comptime![field!(Part, corner) + 1]] - 4;
         let first = table[part + comptime![field!(Part, first_word)]] + top * row_words + left / 4;
         let mut values = Array::<i32>::new(81usize);
         #[unroll]
@@ -127,6 +146,6 @@ pub fn measure(cube: u32, table: &[u32], pixels: &[u32], corners: &mut [u32], ar
             yy += down * down;
             xy += across * down;
         }
-        corners[corner + 2] = u32::reinterpret(harris(xx, yy, xy, args.zero));
+        records[record + RECORD_RESPONSE] = u32::reinterpret(harris(xx, yy, xy, args.zero));
     }
 }

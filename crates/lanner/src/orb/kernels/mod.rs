@@ -6,10 +6,9 @@ pub mod list;
 
 use cubecl::prelude::*;
 
-use super::gpu::registry::{PLACE_BITS, Part};
+use super::gpu::registry::Part;
 
 const PART_WORDS: u32 = size_of::<Part>() as u32 / 4;
-const PLACE_MASK: u32 = (1 << PLACE_BITS) - 1;
 
 /// Four bytes that start `skipped` bytes into two words.
 #[cube]

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
+use crate::features::tile::Tile;
 use crate::sift::method::{Criteria, Planes, Site, is_extremum, row_start, settle};
 use crate::sift::scales::ScaleSpace;
-use crate::sift::tiles::Tile;
 
 pub struct Detector {
     criteria: Criteria,

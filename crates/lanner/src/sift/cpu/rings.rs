@@ -2,26 +2,48 @@
 
 use std::ops::Range;
 
+use fearless_simd::Level;
 use fearless_simd::prelude::*;
 use parking_lot::Mutex;
 
 use super::blur::{self, ROWS, reflect};
 use crate::array::Rows;
+use crate::features::tile::Tile;
 use crate::sift::method::{Planes, WANDER, row_start};
 use crate::sift::scales::{Blur, ScaleSpace};
-use crate::sift::tiles::Tile;
-use crate::{Element, ElementType};
 
 /// Floats after a row's end that vector loops may read or write.
 const SLACK: usize = blur::COLUMN_STEP;
+
+/// What is held of an octave's first plane, which is every other pixel of the last octave. It wraps around both ways.
+pub struct Start<'n>(Vec<Mutex<&'n mut [f32]>>);
+
+impl<'n> Start<'n> {
+    pub fn new(memory: &mut &'n mut [f32], [width, height]: [usize; 2]) -> Self {
+        Self((0..height).map(|_| Mutex::new(memory.split_off_mut(..width).expect("the planes fit"))).collect())
+    }
+
+    /// Shows `visit` the two pieces that hold some columns of a row, each with its offset among them.
+    #[inline(always)]
+    fn visit(&self, y: usize, columns: Range<usize>, mut visit: impl FnMut(usize, &mut [f32])) {
+        let mut row = self.0[y % self.0.len()].lock();
+        let first = columns.start % row.len();
+        let length = columns.len().min(row.len() - first);
+        visit(0, &mut row[first..][..length]);
+        visit(length, &mut row[..columns.len() - length]);
+    }
+}
 
 /// Where an octave's first plane comes from.
 #[derive(Clone, Copy)]
 pub enum Source<'a, 'n> {
     /// The input, to be scaled by `gain`, doubled and blurred.
-    Image { rows: Rows<'a>, gain: f32 },
-    /// The rows of every other pixel of the last octave.
-    Plane(&'a [Mutex<&'n mut [f32]>]),
+    Image {
+        rows: Rows<'a>,
+        gain: f32,
+        level: Level,
+    },
+    Plane(&'a Start<'n>),
 }
 
 pub struct Rings<'a, 'n> {
@@ -33,7 +55,7 @@ pub struct Rings<'a, 'n> {
     scales: &'a ScaleSpace,
     tile: &'a Tile,
     source: Source<'a, 'n>,
-    next_octave: &'a [Mutex<&'n mut [f32]>],
+    next_octave: Option<&'a Start<'n>>,
     /// For each ring, the rows made so far, and how far past the searched row it must be made.
     made: Vec<usize>,
     leads: Vec<usize>,
@@ -79,7 +101,7 @@ impl<'a, 'n> Rings<'a, 'n> {
         octave: usize,
         tile: &'a Tile,
         source: Source<'a, 'n>,
-        next_octave: &'a [Mutex<&'n mut [f32]>],
+        next_octave: Option<&'a Start<'n>>,
     ) -> Self {
         let ([width, height], (leads, ring_height)) = (tile.size(), ring_extents(scales));
         let plane = plane_floats(scales, width);
@@ -183,12 +205,10 @@ impl<'a, 'n> Rings<'a, 'n> {
             self.planes.top as usize + y,
         );
         match self.source {
-            Source::Plane(rows) => target.copy_from_slice(&rows[y].lock()[left..][..target.len()]),
-            Source::Image { rows, gain } => match rows.shape.element {
-                ElementType::U8 => double_row::<u8>(&rows, gain, left, y, self.between, target),
-                ElementType::U16 => double_row::<u16>(&rows, gain, left, y, self.between, target),
-                ElementType::F32 => double_row::<f32>(&rows, gain, left, y, self.between, target),
-            },
+            Source::Plane(start) => start.visit(y, left..left + target.len(), |offset, piece| {
+                target[offset..][..piece.len()].copy_from_slice(piece)
+            }),
+            Source::Image { rows, gain, level } => double_row(level, &rows, gain, [left, y], self.between, target),
         }
     }
 
@@ -218,27 +238,25 @@ impl<'a, 'n> Rings<'a, 'n> {
     #[inline(always)]
     fn pass_on_row(&self, y: usize) {
         let (whole_y, columns) = (self.planes.top as usize + y, &self.tile.core[0]);
-        if let Some(target) = self.next_octave.get(whole_y / 2).filter(|_| self.tile.core[1].contains(&whole_y)) {
+        if let Some(next) = self.next_octave.filter(|_| self.tile.core[1].contains(&(whole_y + 1))) {
             let start = row_start(&self.planes, self.scales.layers as i32, y as i32) + self.tile.local_core()[0].start;
             let pairs = self.pixels[start..].as_chunks::<2>().0;
-            target.lock()[columns.start / 2..columns.end / 2]
-                .iter_mut()
-                .zip(pairs)
-                .for_each(|(half, pair)| *half = pair[0]);
+            next.visit(whole_y / 2, columns.start / 2..columns.end / 2, |offset, piece| {
+                piece.iter_mut().zip(&pairs[offset..]).for_each(|(half, pair)| *half = pair[0])
+            });
         }
     }
 }
 
 /// Row `y` of the doubled image from column `left`, which is even. Even pixels are the input's, odd ones lie halfway.
 #[inline(always)]
-fn double_row<T: Element>(image: &Rows, gain: f32, left: usize, y: usize, spare: &mut [f32], target: &mut [f32]) {
-    let [above, below] = [y / 2, y.div_ceil(2).min(image.shape.height - 1)].map(|y| &image.row::<T>(y)[left / 2..]);
-    let means = &mut spare[..target.len() / 2 + 1];
-    for ((mean, &above), &below) in means.iter_mut().zip(above).zip(below) {
-        *mean = (above.into() + below.into()) * (0.5 * gain);
-    }
-    if above.len() < means.len() {
-        means[above.len()] = means[above.len() - 1];
+fn double_row(level: Level, image: &Rows, gain: f32, [left, y]: [usize; 2], spare: &mut [f32], target: &mut [f32]) {
+    let (means, below) = spare[..target.len() + 2].split_at_mut(target.len() / 2 + 1);
+    image.read_gray(level, left / 2, y / 2, means);
+    image.read_gray(level, left / 2, y.div_ceil(2).min(image.shape.height - 1), below);
+    means.iter_mut().zip(below).for_each(|(mean, below)| *mean = (*mean + *below) * (0.5 * gain));
+    if let Some(past_edge) = Some(image.shape.width - left / 2).filter(|&inside| inside < means.len()) {
+        means[past_edge] = means[past_edge - 1];
     }
     for ((pair, &here), &next) in target.as_chunks_mut::<2>().0.iter_mut().zip(&*means).zip(&means[1..]) {
         *pair = [here, 0.5 * (here + next)];

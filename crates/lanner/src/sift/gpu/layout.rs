@@ -3,13 +3,8 @@
 #[cfg(feature = "kernel-source")]
 use cubecl::prelude::*;
 
+use crate::features::gpu::registry::CHUNK_BITS;
 use crate::sift::method::{Criteria, Planes};
-
-/// Detection marks each site with a bit, in the order of the output. Bits come in chunks, each followed by its count
-/// and padding.
-pub const CHUNK_WORDS: u32 = 2048;
-pub const CHUNK_BITS: u32 = 32 * CHUNK_WORDS;
-pub const CHUNK_STRIDE: u32 = CHUNK_WORDS + 64;
 
 lanner_gpu::arguments! {
     /// The octaves of one tile.
@@ -64,7 +59,8 @@ pub fn chunks_of(pyramid: &Pyramid, step: u32) -> u32 {
 }
 
 /// The octave's step, the layer, the row and the column of a mark's bit.
-#[cfg_attr(feature = "kernel-source", cube)]
+#[cfg(feature = "kernel-source")]
+#[cube]
 pub fn place_of_mark(pyramid: &Pyramid, mark: u32) -> (u32, i32, i32, i32) {
     let mut step = 0u32;
     let mut bit = mark;

@@ -4,9 +4,10 @@ use lanner_gpu::Table;
 
 use super::layout::Pyramid;
 use crate::count::Count;
+use crate::features::gpu::registry::{Pixels, RECORD_ANGLES, Window};
 use crate::sift::DESCRIPTOR_BYTES;
 #[cfg(feature = "kernel-source")]
-use crate::sift::kernels::{blur, describe, detect, double, orient, strongest};
+use crate::sift::kernels::{blur, describe, detect, double, orient};
 use crate::sift::method::{Criteria, MAX_PEAKS, Planes};
 
 /// Threads of the kernels that give each thread one item.
@@ -19,21 +20,7 @@ pub const DETECT_COLUMNS: u32 = 128;
 pub const DETECT_ROWS: u32 = 8;
 pub const ORIENT_THREADS: u32 = 64;
 
-// The words of the status.
-pub const STATUS_KEYPOINTS: usize = 0;
-pub const STATUS_SITES: usize = 1;
-pub const STATUS_BAD_PIXEL: usize = 2;
-pub const STATUS_WORDS: usize = 3;
-
-/// The words of a site's record: x, y, size and response, then these.
-#[cfg(feature = "kernel-source")]
-pub const RECORD_RESPONSE: usize = 3;
-pub const RECORD_PEAKS: usize = 4;
-pub const RECORD_ANGLES: usize = RECORD_PEAKS + 2;
 pub const RECORD_WORDS: usize = RECORD_ANGLES + MAX_PEAKS;
-
-/// Selection finds the cut-off response a byte at a time, with a histogram for each.
-pub const RANK_PASSES: u32 = 4;
 
 /// The columns that a blur cube reads on either side of those it writes.
 pub const fn blur_margin(radius: usize) -> u32 {
@@ -42,14 +29,7 @@ pub const fn blur_margin(radius: usize) -> u32 {
 
 lanner_gpu::arguments! {
     pub struct DoubleArgs {
-        /// Of the input.
-        pub width: u32,
-        pub height: u32,
-        pub element_bytes: u32,
-        pub channels: u32,
-        pub gain: f32,
-        /// The greatest magnitude that a pixel may have.
-        pub limit: f32,
+        pub pixels: Pixels,
         pub pitch: u32,
     }
 
@@ -64,7 +44,7 @@ lanner_gpu::arguments! {
 
     pub struct BlurArgs {
         pub shape: BlurShape,
-        pub taps: Table<14>,
+        pub taps: Table<f32, 14>,
     }
 
     pub struct WideBlurArgs {
@@ -95,16 +75,7 @@ lanner_gpu::arguments! {
         pub capacity: u32,
         /// Cubes in the launch.
         pub cubes: u32,
-        /// 0 if there is no mask.
-        pub mask_width: u32,
-    }
-
-    pub struct SelectArgs {
-        pub capacity: u32,
-        /// The keypoints to keep.
-        pub limit: u32,
-        /// Histograms that are complete.
-        pub passes: u32,
+        pub mask: Window,
     }
 
     pub struct DescribeArgs {
@@ -117,6 +88,7 @@ lanner_gpu::arguments! {
 
 lanner_gpu::kernels! {
     pub static SIFT_DOUBLE = double::double(image, doubled, status; DoubleArgs), threads THREADS;
+    pub static SIFT_COPY = double::copy(source, plane; DoubleArgs), threads THREADS;
     pub static SIFT_BLUR_5 = blur::blur(source, target, halved; BlurArgs; 5), threads THREADS;
     pub static SIFT_BLUR_6 = blur::blur(source, target, halved; BlurArgs; 6), threads THREADS;
     pub static SIFT_BLUR_8 = blur::blur(source, target, halved; BlurArgs; 8), threads THREADS;
@@ -124,10 +96,6 @@ lanner_gpu::kernels! {
     pub static SIFT_BLUR_13 = blur::blur(source, target, halved; BlurArgs; 13), threads THREADS;
     pub static SIFT_BLUR_WIDE = blur::blur_wide(source, target, halved; WideBlurArgs), threads THREADS;
     pub static SIFT_DETECT = detect::detect(vectors, pixels, marks; DetectArgs), threads DETECT_COLUMNS / 4 * DETECT_ROWS / 2;
-    pub static SIFT_LIST = detect::list(marks, sites, status; SiteArgs), threads THREADS;
     pub static SIFT_ORIENT = orient::orient(pixels, mask, sites, status, records; SiteArgs), threads ORIENT_THREADS;
-    pub static SIFT_RANK = strongest::rank(records, status, histograms; SelectArgs), threads THREADS;
-    pub static SIFT_TALLY = strongest::tally(records, status, histograms, tallies; SelectArgs), threads THREADS;
-    pub static SIFT_EMIT = strongest::emit(records, sites, status, histograms, tallies, keypoints, marks; SelectArgs), threads THREADS;
     pub static SIFT_DESCRIBE = describe::describe(pixels, keypoints, status, descriptors; DescribeArgs), threads DESCRIPTOR_BYTES as u32;
 }

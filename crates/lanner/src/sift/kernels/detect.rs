@@ -1,11 +1,10 @@
-//! Marks each site with a bit, then lists the bits. That drops duplicates and orders the sites without a sort.
+//! Marks the sites of an octave.
 
 use cubecl::prelude::*;
 
-use super::{F4, U4};
-use crate::scan::cube_scan;
-use crate::sift::gpu::layout::{CHUNK_BITS, CHUNK_STRIDE, CHUNK_WORDS};
-use crate::sift::gpu::registry::{Area, DETECT_COLUMNS, DETECT_ROWS, DetectArgs, STATUS_SITES, SiteArgs, THREADS};
+use super::F4;
+use crate::features::kernels::marks::set_mark;
+use crate::sift::gpu::registry::{Area, DETECT_COLUMNS, DETECT_ROWS, DetectArgs};
 use crate::sift::method::{is_extremum, row_start, settle};
 
 /// Layers that a thread screens at once.
@@ -82,50 +81,7 @@ fn mark_if_site(pixels: &[f32], marks: &mut [Atomic<u32>], args: &DetectArgs, la
     if is_extremum(pixels, &args.planes, layer, x, y) {
         let site = settle(pixels, &args.planes, &args.criteria, layer, x, y);
         if site.layer != 0 && contains(&args.core, site.x, site.y) {
-            let mark = row_start(&args.planes, site.layer - 1, site.y) as u32 + site.x as u32;
-            let chunk = mark / CHUNK_BITS * CHUNK_STRIDE;
-            let bit = 1u32 << (mark % 32);
-            if marks[(chunk + mark % CHUNK_BITS / 32) as usize].fetch_or(bit) & bit == 0 {
-                marks[(chunk + CHUNK_WORDS) as usize].fetch_add(1u32);
-            }
-        }
-    }
-}
-
-/// A cube lists the marks of one chunk.
-#[cube]
-pub fn list(cube: u32, marks: &[U4], sites: &mut [u32], status: &mut [u32], args: &SiteArgs) {
-    let own_vectors = comptime![CHUNK_WORDS / 4 / THREADS];
-    let mut words = Array::<U4>::new(own_vectors as usize);
-    let mut count = 0u32;
-    #[unroll]
-    for vector in 0..own_vectors {
-        let four = marks[(cube * (CHUNK_STRIDE / 4) + UNIT_POS * own_vectors + vector) as usize];
-        words[vector as usize] = four;
-        #[unroll]
-        for word in 0..4usize {
-            count += four.extract(word).count_ones();
-        }
-    }
-    let mut counted = 0u32;
-    for chunk in range_stepped(UNIT_POS, cube, THREADS) {
-        counted += marks[((chunk * CHUNK_STRIDE + CHUNK_WORDS) / 4) as usize].extract(0usize);
-    }
-    let (_, earlier) = cube_scan(counted);
-    let (before, total) = cube_scan(count);
-    if cube + 1 == args.cubes && UNIT_POS == 0 {
-        status[STATUS_SITES] = earlier + total;
-    }
-
-    let mut place = earlier + before;
-    #[unroll]
-    for word in 0..4 * own_vectors {
-        let mut bits = words[comptime![word as usize / 4]].extract(comptime![word as usize % 4]);
-        while bits != 0 && place < args.capacity {
-            sites[place as usize] =
-                cube * CHUNK_BITS + (UNIT_POS * 4 * own_vectors + word) * 32 + bits.trailing_zeros();
-            bits &= bits - 1;
-            place += 1;
+            set_mark(marks, row_start(&args.planes, site.layer - 1, site.y) as u32 + site.x as u32);
         }
     }
 }

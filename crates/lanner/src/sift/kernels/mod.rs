@@ -8,7 +8,6 @@ pub mod describe;
 pub mod detect;
 pub mod double;
 pub mod orient;
-pub mod strongest;
 
 use cubecl::prelude::*;
 
@@ -17,7 +16,6 @@ use super::method::{ATAN, Planes};
 use crate::array::white::MAX_OVEREXPOSURE;
 
 type F4 = Vector<f32, Const<4>>;
-type U4 = Vector<u32, Const<4>>;
 
 /// No gradient is longer.
 const MAX_GRADIENT: f32 = 2.0 * std::f32::consts::SQRT_2 * MAX_OVEREXPOSURE * WHITE;

@@ -1,24 +1,16 @@
 use cubecl::prelude::*;
 
 use super::{fixed_point_product, fixed_point_scale, gradient};
+use crate::features::gpu::registry::{RECORD_ANGLES, STATUS_ENDS};
+use crate::features::kernels::pixels::is_unmasked;
+use crate::features::kernels::write_record;
+use crate::features::site::{high_word, low_word};
 use crate::sift::gpu::layout::{place_of_mark, planes_of};
-use crate::sift::gpu::registry::{
-    ORIENT_THREADS, RECORD_ANGLES, RECORD_PEAKS, RECORD_RESPONSE, RECORD_WORDS, STATUS_SITES, SiteArgs,
-};
-use crate::sift::method::{Blob, DIRECTIONS, Planes, Site, measure, nearest, peak_angle, row_start, smoothed};
+use crate::sift::gpu::registry::{ORIENT_THREADS, RECORD_WORDS, SiteArgs};
+use crate::sift::method::{Blob, DIRECTIONS, Planes, Site, level_at, measure, peak_angle, row_start, smoothed};
 
 /// Neighbouring pixels mostly hit the same bin. Copies of the histogram keep their votes from waiting in line.
 const COPIES: usize = 8;
-
-#[cube]
-fn is_unmasked(mask: &[u32], width: u32, blob: &Blob) -> bool {
-    let mut passes = width == 0;
-    if width != 0 {
-        let byte = nearest(blob.y) as u32 * width + nearest(blob.x) as u32;
-        passes = (mask[byte as usize / 4] >> (byte % 4 * 8)) & 255 != 0;
-    }
-    passes
-}
 
 #[cube]
 fn vote(pixels: &[f32], planes: &Planes, site: &Site, blob: &Blob, votes: &[Atomic<u32>]) {
@@ -49,7 +41,7 @@ pub fn orient(
     mask: &[u32],
     sites: &[u32],
     status: &[u32],
-    records: &mut [f32],
+    records: &mut [u32],
     args: &SiteArgs,
 ) {
     let votes = Shared::<[Atomic<u32>]>::new_slice(DIRECTIONS * COPIES);
@@ -57,7 +49,7 @@ pub fn orient(
     let mut histogram = Shared::<[f32]>::new_slice(DIRECTIONS);
     let mut angles = Shared::<[f32]>::new_slice(DIRECTIONS);
     let bin = UNIT_POS as usize;
-    for index in range_stepped(cube, min(status[STATUS_SITES], args.capacity), args.cubes) {
+    for index in range_stepped(cube, min(status[STATUS_ENDS], args.capacity), args.cubes) {
         for slot in range_stepped(bin, DIRECTIONS * COPIES, ORIENT_THREADS as usize) {
             votes[slot].store(0u32);
         }
@@ -66,7 +58,7 @@ pub fn orient(
         let site = Site { layer, x, y };
         let blob = measure(pixels, &planes, &args.pyramid.criteria, &site);
         sync_cube();
-        if is_unmasked(mask, args.mask_width, &blob) {
+        if is_unmasked(mask, &args.mask, blob.x, blob.y) {
             vote(pixels, &planes, &site, &blob, &votes);
         }
         sync_cube();
@@ -99,15 +91,13 @@ pub fn orient(
             for other in 0..DIRECTIONS {
                 let angle = angles[other];
                 if angle >= 0.0 {
-                    records[record + RECORD_ANGLES + peaks] = angle;
+                    records[record + RECORD_ANGLES + peaks] = u32::reinterpret(angle);
                     peaks += 1;
                 }
             }
-            records[record] = blob.x;
-            records[record + 1] = blob.y;
-            records[record + 2] = blob.size;
-            records[record + RECORD_RESPONSE] = blob.response;
-            records[record + RECORD_PEAKS] = peaks as f32;
+            let low = low_word((planes.left + x) as u32, 0u32);
+            let high = high_word(level_at(planes.octave, layer), (planes.top + y) as u32);
+            write_record(records, record, low, high, blob.x, blob.y, blob.size, blob.response, peaks as u32);
         }
     }
 }

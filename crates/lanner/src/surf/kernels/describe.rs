@@ -2,6 +2,7 @@
 
 use cubecl::prelude::*;
 
+use crate::count::count_of;
 use crate::features::KEYPOINT_WORDS;
 use crate::rounded::{cosine_and_sine, direction};
 use crate::surf::gpu::{DESCRIBE_THREADS, DescribeArgs};
@@ -54,7 +55,17 @@ fn angle_of(sums: &[i32], field: &Field, scratch: &mut [f32], x: f32, y: f32, si
 }
 
 #[cube]
-pub fn describe(cube: u32, sums: &[i32], keypoints: &mut [f32], descriptors: &mut [f32], args: &DescribeArgs) {
+pub fn describe(
+    cube: u32,
+    sums: &[i32],
+    status: &[u32],
+    keypoints: &mut [f32],
+    descriptors: &mut [f32],
+    args: &DescribeArgs,
+) {
+    if cube >= count_of(&args.keypoints, status) {
+        terminate!();
+    }
     let mut patch = Shared::<[f32]>::new_slice((3 * GRID * GRID) as usize);
     let mut gradients = Shared::<[f32]>::new_slice((2 * GRADIENTS * GRADIENTS) as usize);
     let mut values = Shared::<[f32]>::new_slice(DESCRIBE_THREADS as usize + 8);

@@ -2,15 +2,30 @@
 
 use cubecl::prelude::*;
 
+use crate::features::gpu::registry::{RECORD_ANGLES, RECORD_PEAKS, STATUS_ENDS, STATUS_SPARE};
+use crate::features::kernels::marks::set_mark;
+use crate::features::kernels::pixels::is_unmasked;
+use crate::features::kernels::write_record;
+use crate::features::site::{high_word, low_word};
 use crate::records::{field, find_record};
-use crate::surf::gpu::{Layer, PLACE_BITS, Peak, SearchArgs, THREADS, TILE_COLUMNS, TILE_ROWS};
-use crate::surf::method::{NO_FLOOR, hessian, neighbour, refine};
+use crate::surf::gpu::{Layer, RECORD_WORDS, SearchArgs, THREADS, TILE_COLUMNS, TILE_ROWS};
+use crate::surf::method::{NO_FLOOR, UPRIGHT, hessian, level_at, neighbour, refine};
 
 const SAMPLES: u32 = TILE_COLUMNS * TILE_ROWS;
-const PEAK_WORDS: usize = size_of::<Peak>() / 4;
 
+/// The peaks come in any order. Each is a record that has its mark in place of its number of angles.
 #[cube]
-pub fn search(cube: u32, table: &[u32], sums: &[i32], peaks: &mut [Atomic<u32>], args: &SearchArgs) {
+#[expect(clippy::too_many_arguments)]
+pub fn search(
+    cube: u32,
+    table: &[u32],
+    sums: &[i32],
+    mask: &[u32],
+    marks: &mut [Atomic<u32>],
+    status: &mut [Atomic<u32>],
+    peaks: &mut [u32],
+    args: &SearchArgs,
+) {
     let mut plane = Shared::<[f32]>::new_slice(SAMPLES as usize);
     let mut list = Shared::<[u32]>::new_slice(SAMPLES as usize);
     let mut hopefuls = Shared::<[u32]>::new_slice(SAMPLES as usize);
@@ -87,24 +102,37 @@ pub fn search(cube: u32, table: &[u32], sums: &[i32], peaks: &mut [Atomic<u32>],
         }
         sync_cube();
         if is_busy && index == 13 {
-            judge(&plane, peaks, octave, layer, x, y, trace, args);
+            let (centre_x, centre_y, size) = judge(&plane, octave, layer, x, y, args);
+            if size > 0.0 && is_unmasked(mask, &args.mask, centre_x, centre_y) {
+                let first_mark = table[record + comptime![field!(Layer, first_mark)]];
+                let mark = first_mark + (y - table[search + 1]) * (right - table[search]) + x - table[search];
+                set_mark(marks, mark);
+                let slot = status[STATUS_SPARE].fetch_add(1u32);
+                if slot < args.capacity {
+                    let low = low_word(x, select(trace < 0, 1u32, 0u32));
+                    let high = high_word(level_at(octave, layer), y);
+                    let response = plane[UNIT_POS as usize];
+                    write_record(
+                        peaks,
+                        slot as usize * RECORD_WORDS,
+                        low,
+                        high,
+                        centre_x,
+                        centre_y,
+                        size,
+                        response,
+                        mark,
+                    );
+                }
+            }
         }
         sync_cube();
     }
 }
 
-/// Lists a peak if it tops its surround, which lies around this thread's place in the plane.
+/// The x, y and size of a peak whose surround lies around this thread's place in the plane. The size is 0 unless it tops that.
 #[cube]
-fn judge(
-    plane: &[f32],
-    peaks: &mut [Atomic<u32>],
-    octave: i32,
-    layer: i32,
-    x: u32,
-    y: u32,
-    trace: i32,
-    args: &SearchArgs,
-) {
+fn judge(plane: &[f32], octave: i32, layer: i32, x: u32, y: u32, args: &SearchArgs) -> (f32, f32, f32) {
     let mut values = Array::<f32>::new(27usize);
     let mut rival = args.field.threshold;
     #[unroll]
@@ -115,16 +143,22 @@ fn judge(
         }
     }
     let (centre_x, centre_y, size) = refine(values.as_slice(), octave, layer, x as i32, y as i32);
-    if values[13] > rival && size > 0.0 {
-        let index = peaks[0].fetch_add(1u32);
-        if index < args.capacity {
-            let peak = (index as usize + 1) * PEAK_WORDS;
-            peaks[peak].store(x | (layer as u32) << PLACE_BITS);
-            peaks[peak + 1].store(y | (octave as u32) << PLACE_BITS);
-            peaks[peak + 2].store(u32::reinterpret(centre_x));
-            peaks[peak + 3].store(u32::reinterpret(centre_y));
-            peaks[peak + 4].store(u32::reinterpret(select(trace < 0, -size, size)));
-            peaks[peak + 5].store(u32::reinterpret(values[13]));
+    (centre_x, centre_y, select(values[13] > rival, size, 0.0f32))
+}
+
+/// A thread moves a peak to where its mark is in the list.
+#[cube]
+#[allow(clippy::manual_memcpy)]
+pub fn order(cube: u32, peaks: &[u32], sites: &[u32], status: &[u32], records: &mut [u32], args: &SearchArgs) {
+    let count = min(status[STATUS_ENDS], args.capacity);
+    if cube * THREADS + UNIT_POS < count {
+        let peak = (cube * THREADS + UNIT_POS) as usize * RECORD_WORDS;
+        let record = find_record(sites, 0u32, count, 1u32, peaks[peak + RECORD_PEAKS], 0usize) * RECORD_WORDS;
+        #[unroll]
+        for word in 0..RECORD_PEAKS {
+            records[record + word] = peaks[peak + word];
         }
+        records[record + RECORD_PEAKS] = 1u32;
+        records[record + RECORD_ANGLES] = comptime![UPRIGHT.to_bits()];
     }
 }
