@@ -17,6 +17,8 @@ class Peer:
     prepare: Callable[[], Callable[[], object]]
     """Puts the inputs in the peer's own form, and gives the call to time."""
     is_on_gpu: bool = False
+    share: float = 1
+    """Of its work, that the call does."""
 
 
 Peers = list[Peer]

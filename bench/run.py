@@ -20,6 +20,7 @@ import workloads
 from cascade_cases import cascade_cases
 from cases import Case, Target, image_cases, require
 from detector_tables import INPUTS_HEADER, TILING_HEADER, input_rows, tiling_rows
+from find_cases import find_cases
 from page import update_table
 from peers import Peer, set_threads
 from search_cases import search_cases
@@ -59,7 +60,7 @@ def verdict(label: str, ms: float, target: Target) -> str:
 
 @cache
 def peer_ms(peer: Peer) -> float:
-    return median_ms(peer.prepare())
+    return median_ms(peer.prepare()) / peer.share
 
 
 def time_in_rust(cases: list[Case], name: str, options: argparse.Namespace) -> list[tuple[float, int]]:
@@ -115,7 +116,7 @@ def main() -> None:
 
     workloads.write(options.inputs)
     set_threads(options.threads)
-    kinds = image_cases, search_cases, template_cases, cascade_cases
+    kinds = image_cases, search_cases, template_cases, find_cases, cascade_cases
     cases = [case for kind in kinds for case in kind(options.inputs) if re.search(options.only, case.name)]
     hardware = [info for info in lanner.devices() if not info.is_software]
     for backend in options.devices:

@@ -19,6 +19,15 @@ NAMES = 3 * ["astronaut.png", "brick.png", "camera.png", "chelsea.png", "coffee.
 NAMES += ["gravel.png"]  # drawn less often: it is far denser in features than an ordinary photo
 TILE, FADE = 240, 16
 HOMOGRAPHY = np.array([[0.92, -0.12, 110.0], [0.09, 0.97, -45.0], [-4e-5, 3e-5, 1.0]])
+ALL_ANGLES = (-180, 180)
+# The sizes of the scene and the template, the instances, and their angles and scales.
+PARTS: dict[str, tuple[tuple[int, int], tuple[int, int], int, tuple[float, float], tuple[float, float]]] = {
+    "large": ((4024, 3036), (762, 521), 3, ALL_ANGLES, (1, 1)),
+    "many": ((1920, 1080), (32, 32), 200, ALL_ANGLES, (1, 1)),
+    "scaled": ((1920, 1080), (200, 150), 3, ALL_ANGLES, (0.5, 2)),
+    "small": ((640, 480), (100, 80), 4, ALL_ANGLES, (1, 1)),
+    "upright": ((1920, 1080), (64, 64), 20, (0, 0), (1, 1)),
+}
 
 
 def photo(name: str) -> U8:
@@ -133,6 +142,25 @@ def template_inputs(images: dict[str, U8]) -> dict[str, NDArray[Any]]:
     return arrays
 
 
+def parts(name: str) -> tuple[U8, U8, NDArray[np.float64]]:
+    """A mosaic with dimmed, noisy copies of a cup, each in a cell of its own; the cup; and their poses."""
+    (size, part, count, angles, scales), rng = PARTS[name], default_rng(14)
+    scene = mosaic(*size, 7, [name for name in NAMES if name != "coffee.png"]).astype(np.float32)
+    cup = cv2.resize(photo("coffee.png"), part, interpolation=cv2.INTER_AREA if part[0] < 600 else cv2.INTER_CUBIC)
+    cell, centre = np.hypot(*part) * scales[1] + 2, np.array(part) / 2 - 0.5
+    across, down = (int(side / cell) for side in size)
+    cells = np.column_stack(np.divmod(rng.permutation(across * down)[:count], down))
+    poses = np.column_stack([(cells + 0.5) * cell, rng.uniform(*angles, count), np.geomspace(*scales, count + 2)[1:-1]])
+    for x, y, angle, scale in poses:
+        left, top, side = int(x - cell / 2), int(y - cell / 2), int(cell)
+        matrix = cv2.getRotationMatrix2D(centre, -angle, scale)
+        matrix[:, 2] += [x - left, y - top] - centre
+        copy = cv2.warpAffine(cup, matrix, (side, side), flags=cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REPLICATE)
+        window = scene[top : top + side, left : left + side]
+        window += cv2.warpAffine(np.ones(cup.shape, np.float32), matrix, (side, side)) * (0.8 * copy + 20 - window)
+    return noisy(to_u8(scene), 2, rng), np.asarray(cup), poses
+
+
 def write(out: Path) -> None:
     """Does nothing if this very file wrote them before."""
     stamp, source = out / "workloads.txt", Path(__file__).read_text()
@@ -146,6 +174,9 @@ def write(out: Path) -> None:
     images["faces_640x480"] = images["faces_1920x1080"][:480, :640]
     warped = cv2.warpPerspective(images["scene_1920x1080"], HOMOGRAPHY, (1920, 1080), flags=cv2.INTER_CUBIC)
     images["warped_1920x1080"] = noisy(warped, 1, default_rng(13))
+    for name in PARTS:
+        images[f"parts_{name}"], images[f"parts_{name}_template"], poses = parts(name)
+        np.save(out / f"parts_{name}_poses.npy", poses)
     for name, image in images.items():
         cv2.imwrite(str(out / f"{name}.pgm"), image)
     for name, array in template_inputs(images).items():

@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use lanner::{
     Algorithm, Array, ArrayView, Cascade, Color, CorrelateOptions, Detector, Device, DeviceOptions, Element,
-    Homography, IntegralOptions, KnnOptions, MatchOptions, Method, OrbOptions, SurfOptions, TemplateOptions, convolve,
-    find_homography, imread, integral, knn, match_features, match_images, match_template, radius_search, sift,
+    FindOptions, Finder, Homography, IntegralOptions, KnnOptions, MatchOptions, Method, OrbOptions, SurfOptions,
+    TemplateOptions, convolve, find_homography, imread, integral, knn, match_features, match_images, match_template,
+    radius_search, sift,
 };
 use ndarray::{Array2, ArrayD};
 use ndarray_npy::{ReadableElement, read_npy};
@@ -115,6 +116,14 @@ fn run(device: &Device, job: &str) -> Result<(f64, usize)> {
             let options = CorrelateOptions { algorithm: algorithm_of(algorithm)?, ..Default::default() };
             let (ms, sums) = time(|| convolve(device, &image, &kernel, &options))?;
             (ms, best_place(&sums, -1.0)?)
+        }
+        ["find", scene, template, ref ends @ ..] => {
+            let (scene, template) = (device.upload(&imread(scene, Color::Gray)?)?, imread(template, Color::Gray)?);
+            let ends = ends.iter().map(|end| end.parse()).collect::<Result<Vec<f64>, _>>()?;
+            let &[angles, scales] = ends.as_chunks().0 else { bail!("{job} lacks its ranges") };
+            let finder = Finder::new(&template, &FindOptions { angles, scales, ..Default::default() })?;
+            let (ms, hits) = time(|| finder.find(device, &scene))?;
+            (ms, hits.len())
         }
         ["detect", cascade, image] => {
             let (cascade, image) = (Cascade::new(cascade)?, device.upload(&imread(image, Color::Gray)?)?);

@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use font8x8::legacy::BASIC_LEGACY;
 use image::{DynamicImage, ImageFormat, RgbImage, RgbaImage, imageops};
-use lanner::{Array, Element, ElementType, Homography, Keypoint};
+use lanner::{Array, Element, ElementType, Hit, Homography, Keypoint};
 use tiny_skia::{IntSize, Paint, PathBuilder, Pixmap, Rect, Stroke, Transform};
 
 use crate::images;
@@ -18,6 +19,8 @@ const GAP: u32 = 8;
 const GREEN: [u8; 4] = [40, 255, 90, 255];
 const FAINT_GREEN: [u8; 4] = [40, 255, 90, 150];
 const YELLOW: [u8; 4] = [255, 220, 0, 255];
+const CYAN: [u8; 4] = [0, 220, 255, 255];
+const PINK: [u8; 4] = [255, 110, 220, 255];
 
 /// Photos side by side, to draw on.
 struct Canvas {
@@ -88,6 +91,23 @@ impl Canvas {
         if let Some(path) = path.finish() {
             let stroke = Stroke { width: weight * self.line, ..Default::default() };
             self.pixmap.stroke_path(&path, &paint, &stroke, Transform::identity(), None);
+        }
+    }
+
+    /// Writes ASCII on a dark strip around `centre`, with letters of 8 by 8 squares of side `dot`.
+    fn label(&mut self, text: &str, centre: tiny_skia::Point, dot: f32, [red, green, blue, alpha]: [u8; 4]) {
+        let width = 8.0 * text.len() as f32;
+        let place = Transform::from_translate(-width / 2.0, -4.0).post_scale(dot, dot);
+        let (place, mut paint) = (place.post_translate(centre.x.round(), centre.y.round()), Paint::default());
+        let mut fill = |[x, y, width, height]: [f32; 4], paint: &Paint| {
+            self.pixmap.fill_rect(Rect::from_xywh(x, y, width, height).expect("it has a size"), paint, place, None);
+        };
+        fill([-1.0, -1.0, width + 1.0, 9.0], &paint);
+        paint.set_color_rgba8(red, green, blue, alpha);
+        for (index, letter) in text.bytes().enumerate() {
+            for bit in (0..64).filter(|bit| BASIC_LEGACY[usize::from(letter)][bit / 8] >> (bit % 8) & 1 != 0) {
+                fill([(8 * index + bit % 8) as f32, (bit / 8) as f32, 1.0, 1.0], &paint);
+            }
         }
     }
 
@@ -180,5 +200,25 @@ pub fn boxes(path: &Path, photo: &Path, white: Option<f32>, boxes: impl IntoIter
         outline.push_rect(Rect::from_points(&corners).context("a box has no size")?);
         canvas.stroke(outline, GREEN, 2.0);
     }
+    canvas.save(path)
+}
+
+/// Each hit's outline, with a ring at the template's top left corner, and its score. Templates take turns of colour.
+pub fn hits(path: &Path, photo: &Path, found: &[Vec<Hit>]) -> Result<()> {
+    let mut canvas = Canvas::new(&[photo], None)?;
+    let colored = found.iter().zip([GREEN, YELLOW, CYAN, PINK].into_iter().cycle());
+    let mut labels = Vec::new();
+    for (hit, color) in colored.flat_map(|(hits, color)| hits.iter().map(move |hit| (hit, color))) {
+        let (corners, mut outline) =
+            (hit.corners.map(|at| canvas.place(0, at.map(|at| at as f32))), PathBuilder::new());
+        outline.move_to(corners[0].x, corners[0].y);
+        corners[1..].iter().for_each(|corner| outline.line_to(corner.x, corner.y));
+        outline.close();
+        outline.push_circle(corners[0].x, corners[0].y, 3.0 * canvas.line);
+        canvas.stroke(outline, color, 2.0);
+        let dot = (corners[0].distance(corners[2]) / 100.0).clamp(1.0, 2.0 * canvas.line).floor();
+        labels.push((format!("{:.2}", hit.score), canvas.place(0, [hit.x as f32, hit.y as f32]), dot, color));
+    }
+    labels.into_iter().rev().for_each(|(text, centre, dot, color)| canvas.label(&text, centre, dot, color));
     canvas.save(path)
 }

@@ -13,10 +13,11 @@ use crate::output::{FORMAT_VERSION, print, write_archive};
 
 /// Reads a picture, or a NumPy file whose array is taken as it is.
 pub fn read(path: &Path, keeps_color: bool) -> Result<Array> {
-    if npy::is_numpy(path) {
-        return npy::read_image(path, "values");
-    }
-    Ok(imread(path, if keeps_color { Color::Rgb } else { Color::Gray })?)
+    read_as(path, if keeps_color { Color::Rgb } else { Color::Gray })
+}
+
+pub fn read_as(path: &Path, color: Color) -> Result<Array> {
+    if npy::is_numpy(path) { npy::read_image(path, "values") } else { Ok(imread(path, color)?) }
 }
 
 /// Rows, columns and, if there are several, channels.

@@ -5,6 +5,7 @@ mod commands {
     pub mod devices;
     pub mod features;
     pub mod filter;
+    pub mod find;
     pub mod integral;
     pub mod knn;
     pub mod matching;
@@ -38,6 +39,8 @@ enum Command {
     Knn(commands::knn::Arguments),
     /// Finds faces, eyes or other objects with a cascade.
     Detect(commands::detect::Arguments),
+    /// Finds every instance of a template, at any angle and scale.
+    Find(commands::find::Arguments),
     /// Scores a template at each place in a scene, and gives the best.
     Template(commands::template::Arguments),
     /// Slides a kernel over an image and sums the products.
@@ -57,6 +60,7 @@ pub fn run(command_line: impl IntoIterator<Item = OsString>) -> u8 {
         Ok(Command::Features(arguments)) => commands::features::run(&arguments),
         Ok(Command::Knn(arguments)) => commands::knn::run(&arguments),
         Ok(Command::Detect(arguments)) => commands::detect::run(&arguments),
+        Ok(Command::Find(arguments)) => commands::find::run(&arguments),
         Ok(Command::Template(arguments)) => commands::template::run(&arguments),
         Ok(Command::Correlate(arguments)) => commands::filter::run(&arguments, false),
         Ok(Command::Convolve(arguments)) => commands::filter::run(&arguments, true),

@@ -134,7 +134,13 @@ pub unsafe fn lend<'py, T: numpy::Element>(
 }
 
 #[pyfunction]
-pub fn imread(py: Python<'_>, path: PathBuf, color: bool) -> PyResult<Bound<'_, PyAny>> {
-    let color = if color { Color::Rgb } else { Color::Gray };
+pub fn imread(py: Python<'_>, path: PathBuf, color: bool, alpha: bool) -> PyResult<Bound<'_, PyAny>> {
+    let color = if alpha {
+        Color::Rgba
+    } else if color {
+        Color::Rgb
+    } else {
+        Color::Gray
+    };
     copy_out(py, &py.detach(|| lanner::imread(path, color)).map_err(exception)?)
 }

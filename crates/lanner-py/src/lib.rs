@@ -7,6 +7,7 @@ mod correlation;
 mod detectors;
 mod device;
 mod features;
+mod find;
 mod integral;
 mod knn;
 mod matching;
@@ -33,6 +34,7 @@ mod _lanner {
         correlation::{Template, correlate},
         device::{Device, DeviceInfo, Stats, devices},
         features::{Features, batch_features, detect_features},
+        find::{Finder, find},
         integral::integral,
         knn::{TrainSet, holds_floats, knn, radius_search},
         matching::{Matches, find_homography, match_features, match_images},

@@ -24,6 +24,7 @@ mod count;
 mod device;
 mod error;
 mod features;
+mod find;
 mod homography;
 mod image_matching;
 mod integral;
@@ -52,6 +53,7 @@ pub use correlation::{
 pub use device::{Device, DeviceInfo, DeviceOptions, devices, parse_bytes};
 pub use error::{Error, Result};
 pub use features::{Detector, Features, Keypoint};
+pub use find::{FindOptions, Finder, Hit, find, find_many};
 pub use homography::{Homography, HomographyOptions, PointPairs, find_homography};
 pub use image_matching::{ImageMatchOptions, ImageMatches, match_images};
 pub use integral::{Integral, IntegralKind, IntegralOptions, Sum, SumType, integral, integral_into};

@@ -14,6 +14,7 @@ from lanner._descriptors import TrainSet
 from lanner._detectors import batch_features, orb, sift, surf
 from lanner._errors import DecodeError, DeviceError, InvalidInputError, LannerError, OutOfMemoryError
 from lanner._features import Features
+from lanner._find import Finder, Hit, find, find_many
 from lanner._homography import Homography, find_homography
 from lanner._image_matching import ImageMatches, match_images
 from lanner._integral import integral
@@ -32,6 +33,8 @@ __all__ = [
     "DeviceError",
     "DeviceInfo",
     "Features",
+    "Finder",
+    "Hit",
     "Homography",
     "ImageMatches",
     "InvalidInputError",
@@ -46,7 +49,9 @@ __all__ = [
     "convolve",
     "correlate",
     "devices",
+    "find",
     "find_homography",
+    "find_many",
     "imread",
     "integral",
     "knn",

@@ -99,6 +99,6 @@ def as_size(size: Size, name: str) -> tuple[int, int] | None:
     return width, height
 
 
-def imread(path: str | os.PathLike[str], color: bool = False) -> Image:
-    """Reads an image as gray or RGB at the file's depth, turned upright by its EXIF orientation."""
-    return _lanner.imread(path, bool(color))
+def imread(path: str | os.PathLike[str], color: bool = False, *, alpha: bool = False) -> Image:
+    """Reads an image as gray, RGB or with `alpha` RGBA, at the file's depth and upright by its EXIF orientation."""
+    return _lanner.imread(path, bool(color), bool(alpha))

@@ -16,6 +16,8 @@ pub enum Color {
     Gray,
     /// Red, green and blue.
     Rgb,
+    /// Those and alpha, which is opaque if the file has none.
+    Rgba,
 }
 
 /// Reads a PNG, JPEG, TIFF, WebP, BMP, GIF or PNM file at its own depth, turned upright by its EXIF orientation.
@@ -29,7 +31,7 @@ pub fn imread(path: impl AsRef<Path>, color: Color) -> Result<Array> {
     let (width, height) = (image.width() as usize, image.height() as usize);
     let channels = usize::from(image.color().channel_count());
     let size = [width, height, channels];
-    let rgb = [width, height, 3];
+    let [rgb, rgba] = [3, 4].map(|channels| [width, height, channels]);
     match (usize::from(image.color().bytes_per_pixel()) / channels, color) {
         (1, Color::Gray) => packed(image.as_bytes(), size)?.to_gray(),
         (2, Color::Gray) => packed::<u16>(bytemuck::cast_slice(image.as_bytes()), size)?.to_gray(),
@@ -37,6 +39,9 @@ pub fn imread(path: impl AsRef<Path>, color: Color) -> Result<Array> {
         (1, Color::Rgb) => packed(&image.into_rgb8(), rgb)?.to_array(),
         (2, Color::Rgb) => packed(&image.into_rgb16(), rgb)?.to_array(),
         (_, Color::Rgb) => packed(&image.into_rgb32f(), rgb)?.to_array(),
+        (1, Color::Rgba) => packed(&image.into_rgba8(), rgba)?.to_array(),
+        (2, Color::Rgba) => packed(&image.into_rgba16(), rgba)?.to_array(),
+        (_, Color::Rgba) => packed(&image.into_rgba32f(), rgba)?.to_array(),
     }
 }
 

@@ -18,6 +18,7 @@ mod template;
 
 pub use self::method::{Algorithm, Method, Mode};
 use self::pattern::Pattern;
+pub(crate) use self::pattern::{MAX_MAGNITUDE, check_pattern_size};
 use self::request::Request;
 pub use self::template::{Location, Template, TemplateOptions, match_template};
 use crate::{Array, ArrayView, Device, Result};

@@ -70,13 +70,18 @@ pub fn unit_for(element: ElementType, peak: f32) -> f64 {
     if element == ElementType::F32 { f64::from(peak.max(1e-30)).log2().ceil().exp2() } else { 1.0 }
 }
 
-/// A packed copy, and the peak of floats.
-fn checked(values: ArrayView, name: &str, limit: f32) -> Result<(Array, f32)> {
+pub fn check_pattern_size(values: ArrayView, name: &str) -> Result<()> {
     let (width, height) = (values.width(), values.height());
     require!(
         width.max(height) <= MAX_SIDE && width * height <= MAX_PIXELS,
         "the {name} is {width}x{height}, over the limit of {MAX_SIDE} on a side or 2^26 pixels"
     );
+    Ok(())
+}
+
+/// A packed copy, and the peak of floats.
+fn checked(values: ArrayView, name: &str, limit: f32) -> Result<(Array, f32)> {
+    check_pattern_size(values, name)?;
     let (rows, has_floats) = (values.rows()?, values.element_type() == ElementType::F32);
     let peak = if has_floats { dispatch!(Level::new(), _ => extent(rows)).peak() } else { 1.0 };
     if peak <= limit { Ok((values.to_array()?, peak)) } else { Err(values.beyond(name, limit)) }

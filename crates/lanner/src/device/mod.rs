@@ -6,7 +6,7 @@ mod instructions;
 pub(crate) mod latch;
 mod names;
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use lanner_gpu::{Gpu, Monitor, Reporter};
@@ -133,6 +133,14 @@ impl Device {
     /// thread between slices of work; `Break` ends the call with [`Error::Cancelled`].
     pub fn with_monitor(&self, monitor: impl Fn(Progress) -> ControlFlow<()> + Send + Sync + 'static) -> Self {
         Self { monitor: Some(Arc::new(monitor)), ..self.clone() }
+    }
+
+    /// For a call that is this part of another operation.
+    pub(crate) fn for_part(&self, operation: &'static str, part: Range<f64>) -> Self {
+        let Some(monitor) = self.monitor.clone() else { return self.clone() };
+        self.with_monitor(move |Progress { fraction, .. }| {
+            monitor(Progress { operation, fraction: part.end.min(part.start + (part.end - part.start) * fraction) })
+        })
     }
 
     /// Copies an image or a descriptor set to this device, so that calls which use it copy nothing.

@@ -6,6 +6,7 @@ mod cascade;
 mod cascade_reference;
 mod correlation;
 mod detectors;
+mod find;
 mod homography;
 mod image_matching;
 mod inputs;
@@ -85,6 +86,7 @@ fn main() {
         integral::TESTS,
         correlation::TESTS,
         template::TESTS,
+        find::TESTS,
         cascade::TESTS,
     ]
     .concat()

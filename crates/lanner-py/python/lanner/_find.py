@@ -1,0 +1,112 @@
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lanner import _lanner
+from lanner._arrays import as_image, as_mask, as_numbers, imread
+from lanner._devices import DeviceLike, Progress, device_of, resolve
+from lanner._errors import InvalidInputError
+from lanner._lanner import DeviceArray
+
+Range: TypeAlias = float | tuple[float, float]
+Picture: TypeAlias = ArrayLike | DeviceArray | os.PathLike[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    """An instance of a template."""
+
+    x: float
+    """The column of the template's centre in the image."""
+    y: float
+    """Its row."""
+    angle: float
+    """Degrees, clockwise on screen, within the range that was searched."""
+    scale: float
+    """The instance's size over the template's."""
+    score: float
+    """The normed correlation with the image's pixels, at most 1."""
+    corners: NDArray[np.float64] = field(repr=False, compare=False)
+    """4 x 2, of the template's outer edge: top left, top right, bottom right and bottom left."""
+
+
+def _as_range(ends: Range, name: str) -> tuple[float, float]:
+    array = np.asarray(ends)
+    if array.shape not in ((), (2,)) or array.dtype.kind not in "iuf":
+        raise InvalidInputError(f"{name} is {ends!r}, but must be the least and the greatest, or one number")
+    return float(array.flat[0]), float(array.flat[-1])
+
+
+class Finder:
+    """A template that is prepared once, for any number of images, devices and threads.
+
+    Args:
+        template: Gray or RGB pixels, or the path of a picture. Alpha, as a last channel or in the file, is its mask.
+        min_score: The least score of a hit, from 0 to 1.
+        max_hits: Gives only so many, the best.
+        angles: The least and the greatest angle, in degrees clockwise on screen. `(-180, 180)` is all.
+        scales: The least and the greatest scale.
+        mask: Of the template's size. Pixels where it is 0 are left out.
+        max_overlap: A hit is dropped if it shares more than this of its area, or of a smaller one's, with a better hit.
+    """
+
+    def __init__(
+        self,
+        template: Picture,
+        min_score: float = 0.8,
+        max_hits: int | None = None,
+        angles: Range = (0, 0),
+        scales: Range = (1, 1),
+        mask: ArrayLike | DeviceArray | None = None,
+        *,
+        max_overlap: float = 0.5,
+    ) -> None:
+        given = imread(template, alpha=True) if isinstance(template, str | os.PathLike) else as_numbers(template)
+        pixels, ranges = as_image(given, "template"), (_as_range(angles, "angles"), _as_range(scales, "scales"))
+        options = min_score, max_hits, max_overlap, *ranges
+        self._native = _lanner.Finder(pixels, None if mask is None else as_mask(mask), options)
+        self._device, self._size, self._ranges = device_of(template), pixels.shape[1::-1], ranges
+
+    def find(
+        self, image: ArrayLike | DeviceArray, *, device: DeviceLike = None, progress: Progress = None
+    ) -> list[Hit]:
+        """The instances in a gray or RGB image, best first."""
+        return find_many(image, [self], device=device, progress=progress)[0]
+
+    def __repr__(self) -> str:
+        text = "<Finder: {}x{}, angles {:g} to {:g}, scales {:g} to {:g}>"
+        return text.format(*self._size, *self._ranges[0], *self._ranges[1])
+
+
+def find_many(
+    image: ArrayLike | DeviceArray, finders: Iterable[Finder], *, device: DeviceLike = None, progress: Progress = None
+) -> list[list[Hit]]:
+    """What each finder finds. The image is copied and halved once for all."""
+    finders = list(finders)
+    if strays := [type(one).__name__ for one in finders if not isinstance(one, Finder)]:
+        raise InvalidInputError(f"finders holds {strays[0]}, but must hold only lanner.Finder")
+    chosen, scene = resolve(device, device_of(image, *finders)), as_image(as_numbers(image), "image")
+    found = _lanner.find(chosen, progress, scene, [finder._native for finder in finders])
+    return [list(map(Hit, *rows[:, :5].T.tolist(), rows[:, 5:].reshape(-1, 4, 2))) for rows in found]
+
+
+def find(
+    image: ArrayLike | DeviceArray,
+    template: Picture,
+    min_score: float = 0.8,
+    max_hits: int | None = None,
+    angles: Range = (0, 0),
+    scales: Range = (1, 1),
+    mask: ArrayLike | DeviceArray | None = None,
+    *,
+    max_overlap: float = 0.5,
+    device: DeviceLike = None,
+    progress: Progress = None,
+) -> list[Hit]:
+    """The instances of a template that is used once, best first. `Finder` explains the arguments."""
+    finder = Finder(template, min_score, max_hits, angles, scales, mask, max_overlap=max_overlap)
+    return finder.find(image, device=device, progress=progress)
