@@ -52,7 +52,7 @@ def crop(rng, width, height):
 
 def random_template(kind, rng):
     """Pixels and a mask."""
-    width, height = map(int, rng.integers(*{"small": (9, 17), "faint": (50, 90)}.get(kind, (24, 72)), 2))
+    width, height = map(int, rng.integers(*{"small": (12, 21), "faint": (50, 90)}.get(kind, (24, 72)), 2))
     if kind == "thin":
         width, height = int(rng.integers(50, 110)), int(rng.integers(4, 10))
     pixels, mask = crop(rng, width, height), np.ones((height, width), np.uint8)

@@ -7,9 +7,10 @@ use lanner_gpu::{Error, Result};
 use super::method::{Guess, Piece};
 use super::model::{Model, Octave};
 use super::polish::{Polisher, Products};
-use super::pose::{Point, Pose, Thinning};
+use super::pose::{Point, Pose};
 use super::pyramid::Pyramid;
 use super::sweep::Sweep;
+use super::thinning::without_crowds;
 use crate::ArrayView;
 use crate::features::tile::{Tile, pixels};
 
@@ -18,15 +19,11 @@ const MAX_TILE_PIXELS: usize = 1 << 27;
 const MAX_CORE_SIDE: usize = 1 << 17;
 /// Pixels of its level by which a candidate may move.
 const DRIFT: usize = 4;
-/// Of the candidates at one place, only so many get a full score. A disc has one at every angle.
-const RIVALS: usize = 8;
-const SAME_PLACE: f64 = 0.75;
 
 /// What to look for.
 pub struct Order<'a> {
     pub model: &'a Model,
     pub min_score: f32,
-    pub max_overlap: f64,
     /// Of the score map, if there are no ranges.
     pub peaks: Vec<Pose>,
 }
@@ -60,8 +57,9 @@ impl Call<'_> {
     }
 
     fn levels(&self) -> Range<usize> {
-        let all = self.orders.iter().flat_map(|order| self.octaves(order.model)).map(|octave| octave.levels.clone());
-        all.reduce(|a, b| a.start.min(b.start).min(1)..a.end.max(b.end)).map_or(0..0, |all| all.start.min(1)..all.end)
+        let octaves = self.orders.iter().flat_map(|order| self.octaves(order.model));
+        let all = octaves.flat_map(|octave| &octave.rungs).map(|&(_, level)| level.min(1)..level + 1);
+        all.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0)
     }
 
     pub fn pyramid(&self, tile: &Tile) -> Pyramid {
@@ -115,9 +113,8 @@ impl Call<'_> {
                 }));
             }
             if !model.ranges.are_single() {
-                let (outline, max_overlap) = (&model.outline, order.max_overlap.max(SAME_PLACE));
                 poses.retain(|pose| (pose.place.sum() + pose.angle + pose.scale + f64::from(pose.score)).is_finite());
-                poses = Thinning { outline, rivals: RIVALS, max_overlap, twin_distance: 1.0, limit: None }.apply(poses);
+                poses = without_crowds(poses, &model.outline);
             }
             let polisher = Polisher { model, min_score, window: &tile.window };
             found.extend(polisher.run(poses, |pieces| surface.measure(model, pieces))?);

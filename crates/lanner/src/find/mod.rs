@@ -1,9 +1,10 @@
 //! Finds every instance of a template, at any angle and scale.
 //!
 //! A few points of the template are compared with every pixel of a coarse level of the scene, in a grid of poses. Each
-//! peak is refined level by level, by the method of Gauss and Newton, and dropped once its score is too low. Those that
+//! peak climbs level by level, by the method of Gauss and Newton, and is dropped once its score is too low. Those that
 //! remain are fitted and scored on all their pixels. With no ranges, the peaks come from the exact score map.
 
+mod ascent;
 mod call;
 mod cpu;
 mod cutout;
@@ -19,11 +20,12 @@ mod pose;
 mod pyramid;
 mod ranges;
 mod sweep;
+mod thinning;
 
 use self::cutout::Cutout;
 use self::model::Model;
 use self::peaks::Mapper;
-use self::pose::{Pose, Thinning};
+use self::pose::Pose;
 use self::ranges::Ranges;
 use crate::error::require;
 use crate::{ArrayView, Device, Result};
@@ -132,8 +134,7 @@ impl Finder {
 
     /// The best poses that do not overlap.
     fn select(&self, poses: Vec<Pose>) -> Vec<Pose> {
-        let (outline, max_overlap, limit) = (&self.model.outline, self.max_overlap, self.max_hits);
-        Thinning { outline, rivals: 1, max_overlap, twin_distance: 1.5, limit }.apply(poses)
+        thinning::without_overlaps(poses, &self.model.outline, self.max_overlap, self.max_hits)
     }
 
     fn hit(&self, pose: &Pose) -> Hit {

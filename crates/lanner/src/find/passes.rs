@@ -1,7 +1,8 @@
 //! Takes a call through its passes over the scene. Most need one.
 
 use super::call::{Call, Order};
-use super::pose::{Point, Pose, sorted};
+use super::pose::{Point, Pose};
+use super::thinning::sorted;
 use super::{Finder, Hit, cpu, gpu};
 use crate::correlation::MAX_MAGNITUDE;
 use crate::device::Job;
@@ -41,7 +42,7 @@ pub fn run(device: &Device, scene: ArrayView, finders: &[&Finder]) -> Result<Vec
                 peaks = finder
                     .select(mapper.peaks(&next_part(), scene, nearest, min_score)?.into_iter().map(pose).collect());
             }
-            orders.push(Order { model, min_score, max_overlap: finder.max_overlap, peaks });
+            orders.push(Order { model, min_score, peaks });
         }
         let (call, part) = (Call { scene: nearest, orders }, next_part());
         let poses = match part.job("find")? {

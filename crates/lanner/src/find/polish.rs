@@ -1,10 +1,12 @@
 //! Scores poses on all their pixels, and moves them to where the template fits best.
+//!
+//! The slopes are the template's, so the scene's noise does not bias a step.
 
 use lanner_gpu::Result;
 use nalgebra::{Matrix4, SMatrix, Vector4};
 
-use super::method::{PRODUCTS, Piece, TERMS, next_gain};
-use super::model::{Model, steering};
+use super::method::{PRODUCTS, Piece, TERMS};
+use super::model::Model;
 use super::pose::{Point, Pose, bounds, clip};
 use crate::features::tile::Area;
 use crate::parts::parts;
@@ -18,7 +20,10 @@ const MAX_PASSES: usize = 10;
 const BATCH: usize = 8192;
 /// In pixels: the longest step, and the longest that is taken without a new score.
 const MAX_STEP: f64 = 1.0;
-const LAST_STEP: f64 = 0.02;
+const LAST_STEP: f64 = 0.05;
+/// How far below its best score a pose may go on, and how often.
+const TOLERANCE: f32 = 0.02;
+const MAX_FALLS: usize = 2;
 const DAMPING: f64 = 0.002;
 
 /// The upper triangle, row by row.
@@ -57,6 +62,13 @@ impl Fit {
             energy,
         })
     }
+
+    /// Only what is `free` changes, and damping keeps still what the template cannot tell, such as the angle of a disc.
+    fn step(&self, free: [bool; 4]) -> Vector4<f64> {
+        let chosen = Matrix4::from_diagonal(&free.map(f64::from).into());
+        let damped = chosen * self.products * chosen + Matrix4::identity() * (DAMPING * self.products.trace() / 4.0);
+        damped.cholesky().map_or(Vector4::zeros(), |factors| factors.solve(&(chosen * self.pull)))
+    }
 }
 
 /// A pose on its way.
@@ -64,7 +76,8 @@ struct Climb {
     start: Pose,
     pose: Pose,
     best: Option<Pose>,
-    gain: f32,
+    falls: usize,
+    gain: f64,
     last_step: Vector4<f64>,
 }
 
@@ -82,7 +95,8 @@ impl Polisher<'_> {
         poses: Vec<Pose>,
         mut measure: impl FnMut(&[Piece]) -> Result<Vec<Products>>,
     ) -> Result<Vec<Pose>> {
-        let climb = |start: Pose| Climb { start, pose: start, best: None, gain: 1.0, last_step: Vector4::zeros() };
+        let climb =
+            |start: Pose| Climb { start, pose: start, best: None, falls: 0, gain: 1.0, last_step: Vector4::zeros() };
         let mut climbs: Vec<_> = poses.into_iter().filter_map(|pose| self.confined(pose)).map(climb).collect();
         let (mut done, mut pieces, mut ends) = (Vec::new(), Vec::new(), Vec::new());
         for pass in 1..=MAX_PASSES {
@@ -121,17 +135,18 @@ impl Polisher<'_> {
     /// Takes a step, and tells whether the new pose is to be measured.
     fn advance(&self, climb: &mut Climb, fit: &Fit) -> bool {
         let (pose, ranges) = (Pose { score: fit.score as f32, ..climb.pose }, &self.model.ranges);
-        let step_of = |free| steering(&fit.products, free, DAMPING) * fit.pull;
-        let (mut free, step) = (ranges.free(), step_of(ranges.free()));
+        let (mut free, step) = (ranges.free(), fit.step(ranges.free()));
         let is_held =
             |value: f64, [low, high]: [f64; 2], fall: f64| if fall > 0.0 { value <= low } else { value >= high };
         free[2] &= ranges.is_full_turn() || !is_held(pose.angle, ranges.angles, step.z);
         free[3] &= !is_held(pose.scale, ranges.scales, step.w);
-        let step = if free == ranges.free() { step } else { step_of(free) };
-        let gain = next_gain(climb.gain, step.dot(&climb.last_step) as f32, climb.last_step.norm_squared() as f32);
-        (climb.gain, climb.last_step) = (gain.min((MAX_STEP / step.norm()) as f32), step);
+        let step = if free == ranges.free() { step } else { fit.step(free) };
+        // A step that points back shows that the last went too far.
+        let along = step.dot(&climb.last_step) / climb.last_step.norm_squared().max(1e-20);
+        let gain = (climb.gain / (1.0 - along.min(0.5))).clamp(0.3, 1.5);
+        (climb.gain, climb.last_step) = (gain.min(MAX_STEP / step.norm()), step);
 
-        let change = step * f64::from(climb.gain) * f64::from(1 << self.model.level_for(pose.scale));
+        let change = step * climb.gain * f64::from(1 << self.model.level_for(pose.scale));
         let mut place = pose.place - pose.matrix() * change.xy();
         if ranges.are_single() {
             place = climb.start.place + (place - climb.start.place).map(|offset| offset.clamp(-0.499, 0.499));
@@ -143,16 +158,23 @@ impl Polisher<'_> {
             let turn = (next.matrix() - pose.matrix()).column(0).norm() * self.radius();
             (next.place - pose.place).norm() < LAST_STEP && turn < LAST_STEP.min(self.radius() * 1e-3)
         });
-        // Reading between pixels blurs, so the score's own peak is a little off. The end of the steps is truer.
-        let tolerance = if is_last { 0.02 } else { 0.0 };
-        let is_enough =
-            |best: Pose| pose.score >= self.min_score.min(best.score) && pose.score + tolerance >= best.score;
-        if climb.best.is_none_or(is_enough) || ranges.are_single() {
-            climb.best = Some(next.filter(|_| is_last).unwrap_or(pose));
-        }
         climb.pose = next.unwrap_or(pose);
+        let settled = next.filter(|_| is_last).unwrap_or(pose);
+        if ranges.are_single() {
+            climb.best = Some(settled);
+            return !is_last;
+        }
+        // Reading between pixels blurs, so the score's own peak is a little off. The end of the steps is truer.
+        let best = climb.best.map_or(0.0, |best| best.score);
+        let is_near_best = pose.score + TOLERANCE >= best;
+        if pose.score >= best || (is_last && is_near_best && pose.score >= self.min_score) {
+            climb.best = Some(settled);
+        }
+        // Steps that promise a rise and bring none would wander along an edge for ever.
+        climb.falls += usize::from(pose.score < best);
         let rise = fit.score * step.dot(&fit.pull) / fit.energy / 2.0;
-        !is_last && (ranges.are_single() || fit.score + 3.0 * rise + 0.01 >= self.min_score.into())
+        let has_hope = fit.score + 3.0 * rise + 0.01 >= self.min_score.into();
+        !is_last && is_near_best && climb.falls <= MAX_FALLS && has_hope
     }
 
     /// The nearest pose that keeps the outline in the window.
@@ -181,9 +203,10 @@ impl Polisher<'_> {
         let [anchor_x, anchor_y] =
             [0, 1].map(|axis| local(anchor[axis] + 0.5, axis).min(self.window[axis].len() - 1) as u32);
         let (inverse, pivot) = (pose.matrix().transpose() / (pose.scale.powi(2) * unit), model.pivot / unit);
+        let (mut below, mut band) = (Vec::new(), Vec::new());
         for ys in evenly(&corners, 1, MAX_PIECE_HEIGHT) {
-            let below = clip(&corners, |point| point.y - corner.y - ys.start as f64 + 0.5);
-            let band = clip(&below, |point| corner.y + ys.end as f64 - 0.5 - point.y);
+            clip(&corners, &mut below, |point| point.y - corner.y - ys.start as f64 + 0.5);
+            clip(&below, &mut band, |point| corner.y + ys.end as f64 - 0.5 - point.y);
             for xs in evenly(&band, 0, MAX_PIECE_WIDTH) {
                 let first = pivot + inverse * (corner + Point::new(xs.start as f64, ys.start as f64) - pose.place);
                 pieces.push(Piece {

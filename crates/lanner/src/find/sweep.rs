@@ -33,31 +33,40 @@ fn spaced([low, high]: [f64; 2], step: f64) -> (f64, f64, usize) {
 impl Sweep {
     /// `core` is counted from the corner of the tile, whose levels are `planes`.
     pub fn new(model: &Model, octave: &Octave, min_score: f32, planes: &[Plane], core: &Area) -> Option<Self> {
-        let (top, level, probe) = (octave.stages.end - 1, octave.levels.end - 1, &octave.probe);
-        let (unit, zoom) = ((1 << level) as f32, (top as f32 - level as f32).exp2());
+        let ((top, level), probe) = (octave.rungs[0], &octave.probe);
+        let finest = octave.rungs[octave.rungs.len() - 1].1;
+        let zoom_of = |stage: usize, level: usize| (stage as f32 - level as f32).exp2();
         // At another scale the scene's level is blurred more, or less, than the template's.
-        let is_in_step = octave.scales.iter().all(|scale| (0.9..1.1).contains(&(*scale as f32 * zoom)));
-        let mismatch = |stage: &Stage| if is_in_step { 1.0 } else { stage.retention };
-
-        let rung = |(stage, level): (usize, usize)| {
-            let stage = model.stages[stage].as_ref()?;
-            let score = expected(stage, min_score) * stage.retention * mismatch(stage);
-            let slack = if level == 0 { 0.015 } else { 0.05 };
+        let mismatch = |stage: &Stage, zoom: f32| {
+            let is_in_step = octave.scales.iter().all(|scale| (0.9..1.1).contains(&(*scale as f32 * zoom)));
+            if is_in_step { 1.0 } else { stage.retention }
+        };
+        let rung = |&(stage, level): &(usize, usize)| {
+            let (zoom, covered, stage) = (zoom_of(stage, level), 1 << (2 * stage), model.stages[stage].as_ref()?);
+            let score = expected(stage, min_score) * stage.retention * mismatch(stage, zoom);
+            // The less of the template a level shows, the less its score tells.
+            let unseen = (1.0 - (covered * stage.area) as f32 / model.area as f32).max(1.0 - stage.energy);
+            let slack = 0.015 + 0.035 * (unseen * 3.0).min(1.0);
+            // Even all its pixels are only a sample of the scene's, which lie between them.
+            let pixels = (stage.area as f32 * (octave.scales[0] as f32 * zoom).powi(2)).min(stage.area as f32);
+            let left_out = (1.0 - stage.count as f32 / pixels).max(0.25);
+            let error = sampling_error(score, stage.count.min(pixels as usize + 1)) * left_out.sqrt();
             Some(Rung {
                 scene: planes[level],
                 unit: (1 << level) as f32,
                 zoom,
                 points: stage.points,
                 length: stage.length,
-                per_count: (stage.count as f32).recip(),
                 radius: stage.radius,
-                threshold: score - slack - 2.0 * sampling_error(score, stage.count) * stage.left_out.sqrt(),
+                last_step: if level == finest { 0.12 } else { 0.25 },
+                threshold: score - slack - 2.0 * error,
             })
         };
-        let rungs = octave.stages.clone().zip(octave.levels.clone()).rev().filter_map(rung).collect();
+        let (rungs, unit, zoom) =
+            (octave.rungs.iter().filter_map(rung).collect(), (1 << level) as f32, zoom_of(top, level));
 
         let stage = model.stages[top].as_ref()?;
-        let score = expected(stage, min_score) * probe.retention * mismatch(stage);
+        let score = expected(stage, min_score) * probe.retention * mismatch(stage, zoom);
         let (first_angle, angle_step, angles) = if model.ranges.is_full_turn() {
             let (_, step, count) = spaced([0.0, 360.0], probe.angle_step);
             (0.0, step, count)
@@ -85,7 +94,7 @@ impl Sweep {
             angles: angles as u32,
             first_scale: first_scale.exp() as f32,
             scale_step: scale_step as f32,
-            threshold: (score - 0.03 - sampling_error(score, probe.count as usize)).max(0.01),
+            threshold: (score - 0.01 - sampling_error(score, probe.count as usize)).max(0.01),
         };
         Some(Self { grid, runs: scales * angles.div_ceil(RUN as usize), rungs, limits: model.ranges.limits() })
     }

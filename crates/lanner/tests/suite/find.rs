@@ -127,7 +127,7 @@ fn without_ranges_hits_are_the_peaks_of_the_score_map(subject: &Subject) {
     let is_near = |a: usize, b: usize| (a % width).abs_diff(b % width) <= 1 && (a / width).abs_diff(b / width) <= 1;
     let around =
         |at: usize| (at.saturating_sub(width + 1)..scores.len().min(at + width + 2)).filter(move |&b| is_near(at, b));
-    let is_peak = |&at: &usize| scores[at] >= 0.3 && around(at).all(|other| scores[other] <= scores[at]);
+    let is_peak = |&at: &usize| scores[at] >= 0.3 && around(at).all(|other| (scores[other], at) <= (scores[at], other));
     let mut expected: Vec<_> = (0..scores.len()).filter(is_peak).map(|at| (scores[at], at)).collect();
     expected.sort_by(|a, b| b.0.total_cmp(&a.0));
     let hits =
@@ -204,7 +204,12 @@ fn tiles_lose_and_double_nothing(subject: &Subject) {
         assert_poses(&find(&device, &scene, &part.template(), &FindOptions { angles, ..turning() }).unwrap(), &poses);
         assert!(device.stats().peak_bytes <= limit);
     }
-    let refused = find(&subject.open_with_limit(20_000), &part.scene([300, 300], &[]), &part.template(), &turning());
+    let refused = find(
+        &subject.open_with_limit(1 << 20),
+        &part.scene([1200, 1200], &[]),
+        &Part::new([700, 700], 3).template(),
+        &turning(),
+    );
     assert!(matches!(refused, Err(Error::OutOfMemory { .. })), "{refused:?}");
 }
 

@@ -1,6 +1,8 @@
 //! The search on the CPU.
 
 mod measure;
+mod pairs;
+mod products;
 mod refine;
 mod search;
 

@@ -2,11 +2,17 @@
 
 use fearless_simd::prelude::*;
 
-use crate::find::method::{
-    AGAIN, Guess, MAX_REFINE_POINTS, PASSED, POINT_ROWS, Rung, STATE_WORDS, SUMS, advance, begin_rung, placement,
-    scene_at,
+use super::pairs::{LENGTH, Pairs};
+use super::products::Sums;
+use crate::find::ascent::{
+    AGAIN, PASSED, POINT_ROWS, STATE_WORDS, advance, begin_rung, placement, scene_cell, scene_terms,
 };
+use crate::find::method::{Guess, Rung};
+use crate::find::polish::Products;
 use crate::find::sweep::Sweep;
+
+/// The pixels around some points, and the scene and its derivatives there.
+type Terms = (Pairs<2>, [[f32; LENGTH]; 5]);
 
 /// Adds those that pass every rung to `found`.
 #[inline(always)]
@@ -18,7 +24,7 @@ pub fn keep_good<S: Simd>(
     guesses: &[Guess],
     found: &mut Vec<Guess>,
 ) {
-    let (mut state, mut values) = ([0.0; STATE_WORDS], [0.0; MAX_REFINE_POINTS]);
+    let (mut state, mut terms) = ([0.0; STATE_WORDS], (Pairs::new(), [[0.0; LENGTH]; 5]));
     'guesses: for guess in guesses {
         let words_of_guess = size_of::<Guess>() / 4;
         state[..words_of_guess].copy_from_slice(bytemuck::cast_slice(std::slice::from_ref(guess)));
@@ -26,8 +32,8 @@ pub fn keep_good<S: Simd>(
             let points = bytemuck::cast_slice(&words[rung.points as usize..][..POINT_ROWS * rung.length as usize]);
             begin_rung(&mut state);
             loop {
-                let sums = sums(simd, pyramid, points, rung, &state, &mut values[..rung.length as usize]);
-                match advance(&mut state, &sums, rung, &sweep.limits) {
+                let mut sums = products(simd, pyramid, points, rung, &state, &mut terms);
+                match advance(&mut state, &mut sums, rung, &sweep.limits) {
                     AGAIN => {}
                     PASSED => break,
                     _ => continue 'guesses,
@@ -39,31 +45,32 @@ pub fn keep_good<S: Simd>(
 }
 
 #[inline(always)]
-fn sums<S: Simd>(
+fn products<S: Simd>(
     simd: S,
     pyramid: &[u32],
     points: &[f32],
     rung: &Rung,
     state: &[f32],
-    values: &mut [f32],
-) -> [f32; SUMS] {
-    let ((left, top, cosine, sine), length, lanes) = (placement(state, rung), values.len(), S::f32s::LEN);
-    assert!(!pyramid.is_empty());
-    for ((value, &x), &y) in values.iter_mut().zip(points).zip(&points[length..]) {
-        *value = scene_at(pyramid, &rung.scene, left + cosine * x - sine * y, top + sine * x + cosine * y);
-    }
-    let mut sums = [S::f32s::splat(simd, 0.0); SUMS];
-    for first in (0..length).step_by(lanes) {
-        let ones = S::f32s::from_slice(simd, &points[2 * length + first..][..lanes]);
-        let value = (S::f32s::from_slice(simd, &values[first..][..lanes]) - values[0]) * ones;
-        (sums[0], sums[1]) = (value.mul_add(value, sums[0]), sums[1] + value);
-        for (row, sum) in sums.iter_mut().enumerate().skip(2) {
-            *sum = value.mul_add(S::f32s::from_slice(simd, &points[(row + 1) * length + first..][..lanes]), *sum);
+    terms: &mut Terms,
+) -> Products {
+    let (place, length) = (<[f32; 4]>::from(placement(state, rung)), rung.length as usize);
+    let (pairs, [values, across, down, turns, growths]) = terms;
+    let origin = f32::from_bits(pyramid[scene_cell(rung, &place, points[0], points[length]).0 as usize]);
+    let mut sums = Sums::new(simd);
+    for first in (0..length).step_by(LENGTH) {
+        let count = LENGTH.min(length - first);
+        let (us, vs) = (&points[first..][..count], &points[length + first..][..count]);
+        for at in 0..count {
+            pairs.indices[at] = scene_cell(rung, &place, us[at], vs[at]).0;
         }
+        pairs.fetch(pyramid, [0, rung.scene.pitch], count);
+        for at in 0..count {
+            (values[at], across[at], down[at], turns[at], growths[at]) =
+                scene_terms(rung, &place, us[at], vs[at], pairs.of(at).as_flattened());
+            values[at] -= origin;
+        }
+        let (ones, template) = (&points[2 * length + first..], &points[3 * length + first..]);
+        sums.add([ones, values, across, down, turns, growths, template], count);
     }
-    let mut totals = [0.0; SUMS];
-    for (total, sum) in totals.iter_mut().zip(sums) {
-        *total = sum.reduce_sum();
-    }
-    totals
+    sums.totals()
 }

@@ -52,6 +52,6 @@ lanner_gpu::kernels! {
     pub static FIND_HALVE = pyramid::halve(image, plane, status; LevelArgs), threads THREADS;
     pub static FIND_SEARCH = search::search(pyramid, words, guesses; SearchArgs), threads THREADS;
     pub static FIND_REFINE = refine::refine(pyramid, words, rungs, guesses, survivors; RefineArgs), threads REFINE_THREADS;
-    pub static FIND_MEASURE = measure::measure(image, words, pieces, products, status; Pixels), threads MEASURE_THREADS;
+    pub static FIND_MEASURE = measure::measure(image, words, pieces, totals, status; Pixels), threads MEASURE_THREADS;
     pub static FIND_PEAKS = peaks::list(map, peaks; PeakArgs), threads THREADS;
 }

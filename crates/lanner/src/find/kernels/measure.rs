@@ -2,16 +2,12 @@
 
 use cubecl::prelude::*;
 
-use super::{float_at, plane_at};
+use super::{float_at, plane_at, products};
 use crate::features::gpu::registry::Pixels;
 use crate::features::kernels::pixels::brightness;
 use crate::find::gpu::registry::MEASURE_THREADS;
-use crate::find::method::{PRODUCTS, Piece, TERMS, terms};
+use crate::find::method::{CROSS_PAIRS, PRODUCTS, Piece, TERMS, cell, cross_pair, template_place, template_terms};
 use crate::records::field;
-
-const THREADS: usize = MEASURE_THREADS as usize;
-/// Threads that add up one product.
-const ADDERS: usize = 4;
 
 #[cube]
 fn piece_at(pieces: &[u32], index: u32) -> Piece {
@@ -40,21 +36,25 @@ pub fn measure(
     image: &[u32],
     words: &[u32],
     pieces: &[u32],
-    products: &mut [f32],
+    totals: &mut [f32],
     status: &mut [Atomic<u32>],
     args: &Pixels,
 ) {
     let piece = piece_at(pieces, cube);
     let origin = brightness(image, status, args, piece.anchor_x, piece.anchor_y);
     let mut sums = Array::<f32>::new(PRODUCTS);
-    #[unroll]
-    for index in 0..PRODUCTS {
-        sums[index] = 0.0;
-    }
+    products::clear(sums.as_mut_slice());
     for pixel in range_stepped(UNIT_POS, piece.width * piece.height, MEASURE_THREADS) {
         let x = pixel % piece.width;
         let y = pixel / piece.width;
-        let (weight, value, across, down, turn, growth) = terms(words, &piece, x as f32, y as f32);
+        let (u, v) = template_place(&piece, x as f32, y as f32);
+        let (index, _, _) = cell(&piece.template, u, v);
+        let mut cross = Array::<u32>::new(2 * CROSS_PAIRS);
+        #[unroll]
+        for tap in 0..2 * CROSS_PAIRS {
+            cross[tap] = words[cross_pair(index, piece.template.pitch, comptime![tap as u32 / 2]) as usize + tap % 2];
+        }
+        let (weight, value, across, down, turn, growth) = template_terms(&piece, x as f32, y as f32, cross.as_slice());
         let mut own = Array::<f32>::new(TERMS);
         own[0] = 1.0;
         own[1] = value;
@@ -63,37 +63,10 @@ pub fn measure(
         own[4] = turn;
         own[5] = growth;
         own[6] = brightness(image, status, args, piece.left + x, piece.top + y) - origin;
-        #[unroll]
-        for row in 0..TERMS {
-            let weighted = own[row] * weight;
-            #[unroll]
-            for column in row..TERMS {
-                let index = comptime![row * (2 * TERMS - row - 1) / 2 + column];
-                sums[index] = fma(weighted, own[column], sums[index]);
-            }
-        }
+        products::add(sums.as_mut_slice(), own.as_slice(), weight);
     }
-
-    let mut shares = Shared::<[f32]>::new_slice(PRODUCTS * (THREADS + ADDERS));
-    let mut partials = Shared::<[f32]>::new_slice(PRODUCTS * ADDERS);
-    let thread = UNIT_POS as usize;
-    #[unroll]
-    for index in 0..PRODUCTS {
-        shares[index * (THREADS + ADDERS) + thread] = sums[index];
-    }
-    sync_cube();
-    if thread < PRODUCTS * ADDERS {
-        let mut partial = 0.0f32;
-        #[unroll]
-        for step in 0..THREADS / ADDERS {
-            partial += shares[thread / ADDERS * (THREADS + ADDERS) + thread % ADDERS + step * ADDERS];
-        }
-        partials[thread] = partial;
-    }
-    sync_cube();
-    if thread < PRODUCTS {
-        let first = thread * ADDERS;
-        products[cube as usize * PRODUCTS + thread] =
-            partials[first] + partials[first + 1] + (partials[first + 2] + partials[first + 3]);
+    let total = products::total(sums.as_slice(), MEASURE_THREADS as usize);
+    if UNIT_POS < PRODUCTS as u32 {
+        totals[cube as usize * PRODUCTS + UNIT_POS as usize] = total;
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod measure;
 pub mod peaks;
+mod products;
 pub mod pyramid;
 pub mod refine;
 pub mod search;

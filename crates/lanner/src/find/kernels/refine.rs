@@ -2,14 +2,13 @@
 
 use cubecl::prelude::*;
 
-use super::{GUESS_WORDS, append, float_at, plane_at};
-use crate::find::gpu::registry::{REFINE_THREADS, RefineArgs};
-use crate::find::method::{
-    AGAIN, ANGLE, Guess, PASSED, Rung, SCALE, SCORE, STATE_WORDS, SUMS, X, Y, advance, begin_rung, placement, scene_at,
+use super::{GUESS_WORDS, append, float_at, plane_at, products};
+use crate::find::ascent::{
+    AGAIN, ANGLE, PASSED, SCALE, SCORE, STATE_WORDS, X, Y, advance, begin_rung, placement, scene_cell, scene_terms,
 };
+use crate::find::gpu::registry::{REFINE_THREADS, RefineArgs};
+use crate::find::method::{Guess, PRODUCTS, Rung, TERMS};
 use crate::records::field;
-
-const THREADS: usize = REFINE_THREADS as usize;
 
 #[cube]
 fn rung_at(rungs: &[u32], index: u32) -> Rung {
@@ -20,62 +19,58 @@ fn rung_at(rungs: &[u32], index: u32) -> Rung {
         zoom: float_at(rungs, first + comptime![field!(Rung, zoom)]),
         points: rungs[first + comptime![field!(Rung, points)]],
         length: rungs[first + comptime![field!(Rung, length)]],
-        per_count: float_at(rungs, first + comptime![field!(Rung, per_count)]),
         radius: float_at(rungs, first + comptime![field!(Rung, radius)]),
+        last_step: float_at(rungs, first + comptime![field!(Rung, last_step)]),
         threshold: float_at(rungs, first + comptime![field!(Rung, threshold)]),
     }
 }
 
 #[cube]
-fn scene_under(pyramid: &[u32], words: &[u32], rung: &Rung, place: &[f32], point: u32) -> f32 {
-    let x = float_at(words, (rung.points + point) as usize);
-    let y = float_at(words, (rung.points + rung.length + point) as usize);
-    scene_at(pyramid, &rung.scene, place[0] + place[2] * x - place[3] * y, place[1] + place[3] * x + place[2] * y)
+fn entry(words: &[u32], rung: &Rung, row: u32, point: u32) -> f32 {
+    float_at(words, (rung.points + row * rung.length + point) as usize)
 }
 
 #[cube]
 fn sum_points(pyramid: &[u32], words: &[u32], rung: &Rung, state: &[f32], sums: &mut [f32]) {
-    let mut shares = Shared::<[f32]>::new_slice(SUMS * (THREADS + 1));
-    let mut totals = Shared::<[f32]>::new_slice(SUMS);
+    let mut totals = Shared::<[f32]>::new_slice(PRODUCTS);
     let (left, top, cosine, sine) = placement(state, rung);
     let mut place = Array::<f32>::new(4usize);
     place[0] = left;
     place[1] = top;
     place[2] = cosine;
     place[3] = sine;
-    #[unroll]
-    for sum in 0..SUMS {
-        sums[sum] = 0.0;
-    }
-    let origin = scene_under(pyramid, words, rung, place.as_slice(), 0u32);
+    products::clear(sums);
+    let (first, _, _, _, _) =
+        scene_cell(rung, place.as_slice(), entry(words, rung, 0u32, 0u32), entry(words, rung, 1u32, 0u32));
+    let origin = float_at(pyramid, first as usize);
     for point in range_stepped(UNIT_POS, rung.length, REFINE_THREADS) {
-        let one = float_at(words, (rung.points + 2 * rung.length + point) as usize);
-        let value = (scene_under(pyramid, words, rung, place.as_slice(), point) - origin) * one;
-        sums[0] = fma(value, value, sums[0]);
-        sums[1] += value;
+        let u = entry(words, rung, 0u32, point);
+        let v = entry(words, rung, 1u32, point);
+        let (index, _, _, _, _) = scene_cell(rung, place.as_slice(), u, v);
+        let mut pixels = Array::<u32>::new(4usize);
         #[unroll]
-        for sum in 2..SUMS {
-            let weight = float_at(words, (rung.points + (sum as u32 + 1) * rung.length + point) as usize);
-            sums[sum] = fma(value, weight, sums[sum]);
+        for corner in 0..4usize {
+            pixels[corner] = pyramid[index as usize + corner / 2 * rung.scene.pitch as usize + corner % 2];
         }
+        let (value, across, down, turn, growth) = scene_terms(rung, place.as_slice(), u, v, pixels.as_slice());
+        let mut own = Array::<f32>::new(TERMS);
+        own[0] = 1.0;
+        own[1] = value - origin;
+        own[2] = across;
+        own[3] = down;
+        own[4] = turn;
+        own[5] = growth;
+        own[6] = entry(words, rung, 3u32, point);
+        products::add(sums, own.as_slice(), entry(words, rung, 2u32, point));
     }
-    #[unroll]
-    for sum in 0..SUMS {
-        shares[sum * (THREADS + 1) + UNIT_POS as usize] = sums[sum];
-    }
-    sync_cube();
-    if UNIT_POS < SUMS as u32 {
-        let mut total = 0.0f32;
-        #[unroll]
-        for thread in 0..THREADS {
-            total += shares[UNIT_POS as usize * (THREADS + 1) + thread];
-        }
+    let total = products::total(&*sums, REFINE_THREADS as usize);
+    if UNIT_POS < PRODUCTS as u32 {
         totals[UNIT_POS as usize] = total;
     }
     sync_cube();
     #[unroll]
-    for sum in 0..SUMS {
-        sums[sum] = totals[sum];
+    for index in 0..PRODUCTS {
+        sums[index] = totals[index];
     }
 }
 
@@ -90,7 +85,7 @@ pub fn refine(
     args: &RefineArgs,
 ) {
     let mut state = Array::<f32>::new(STATE_WORDS);
-    let mut sums = Array::<f32>::new(SUMS);
+    let mut sums = Array::<f32>::new(PRODUCTS);
     #[unroll]
     for word in 0..GUESS_WORDS {
         state[word] = guesses[(cube as usize + 1) * GUESS_WORDS + word];
@@ -103,7 +98,7 @@ pub fn refine(
         }
         let rung = rung_at(rungs, index);
         sum_points(pyramid, words, &rung, state.as_slice(), sums.as_mut_slice());
-        outcome = advance(state.as_mut_slice(), sums.as_slice(), &rung, &args.limits);
+        outcome = advance(state.as_mut_slice(), sums.as_mut_slice(), &rung, &args.limits);
         index += u32::cast_from(outcome == PASSED);
     }
     if outcome == PASSED && UNIT_POS == 0 {

@@ -4,14 +4,18 @@ use cubecl::prelude::*;
 
 use super::append;
 use crate::find::gpu::registry::{BLOCK, BLOCK_CORE, SearchArgs, THREADS};
-use crate::find::method::{
-    ANGLE_MARGIN, Grid, Guess, MAX_SEARCH_POINTS, RUN, correlation, pose_of, run_length, search_point,
-};
+use crate::find::method::{ANGLE_MARGIN, Grid, Guess, MAX_SEARCH_POINTS, RUN, pose_of, run_length, search_point};
 use crate::find::pyramid;
 
 const PAD: i32 = pyramid::PAD as i32;
 const SIDE: usize = BLOCK as usize;
 const ROWS: usize = (BLOCK * BLOCK / THREADS) as usize;
+
+/// Divides a product by the norm of values with these sums, once their mean is taken out.
+#[cube]
+fn normed_by(product: f32, sum: f32, squares: f32, per_count: f32) -> f32 {
+    product / (squares - sum * per_count * sum).max(1e-36f32).sqrt()
+}
 
 /// Scores a thread's pixels, from (x, y) down. `reaches` has how far the points go left, right, up and down.
 #[cube]
@@ -66,9 +70,9 @@ fn score(
         #[unroll]
         for row in 0..ROWS {
             let product = sums[3 * row] - weight_sum * per_count * sums[3 * row + 1];
-            let normed = correlation(product, weight_sum, weight_squares, per_count);
+            let normed = normed_by(product, weight_sum, weight_squares, per_count);
             if y + row as i32 >= least_y && y + row as i32 <= most_y {
-                scores[row] = correlation(normed, sums[3 * row + 1], sums[3 * row + 2], per_count);
+                scores[row] = normed_by(normed, sums[3 * row + 1], sums[3 * row + 2], per_count);
             }
         }
     }

@@ -5,10 +5,6 @@ mod probe;
 mod stage;
 mod survey;
 
-use std::ops::Range;
-
-use nalgebra::Matrix4;
-
 pub use self::probe::Probe;
 pub use self::stage::Stage;
 use self::survey::Survey;
@@ -25,10 +21,8 @@ const MAX_BASE_AREA: f64 = 20_000.0;
 /// Scales at which the same level of the scene is searched.
 pub struct Octave {
     pub scales: [f64; 2],
-    /// Of the template: the last is searched, and all are refined.
-    pub stages: Range<usize>,
-    /// Of the scene, one for each stage.
-    pub levels: Range<usize>,
+    /// Levels of the template and of the scene, from coarse to fine. The first pair is searched, and all are refined.
+    pub rungs: Vec<(usize, usize)>,
     pub probe: Probe,
 }
 
@@ -38,6 +32,8 @@ pub struct Model {
     pub words: Vec<u32>,
     /// The pixels that count, cropped to them, and their halvings.
     pub planes: Vec<Plane>,
+    /// The number of those pixels, if there are ranges.
+    pub area: usize,
     /// Poses turn about the centre of the detail, which then moves least. This is its place in the first plane.
     pub pivot: Point,
     /// From the pivot: the template's corners, the planes' corners, a convex outline of the pixels that count, and one of them.
@@ -57,22 +53,26 @@ impl Model {
         let frame = |size: [usize; 2]| rectangle(Point::repeat(-0.5), Point::from(size.map(|side| side as f64 - 0.5)));
         let crop = frame(planes[0].size());
         let (mut pivot, mut stages, mut octaves) = (crop[0].lerp(&crop[2], 0.5), Vec::new(), Vec::new());
+        let mut counted = 0;
         if !ranges.are_single() {
             let surveys = Survey::of_levels(&words, &planes);
+            counted = surveys[0].area;
             let top = Survey::coarsest_fit(&surveys);
             pivot = surveys[top].centre().cast() * f64::from(1 << top);
             for (octave, scales) in ranges.octaves() {
-                // The scene has no level finer than its pixels, so a small instance takes a coarser stage.
-                let stage = top.max(usize::try_from(-octave).unwrap_or(0)).min(surveys.len() - 1);
-                let level = stage.saturating_add_signed(octave);
-                let finest = usize::from(area(&outline) * scales[0].powi(2) > MAX_BASE_AREA);
-                let rungs = 1 + stage.min(level.saturating_sub(finest));
-                let probe = Probe::new(&mut words, &surveys[stage], pivot, &ranges);
-                let (stages, levels) = (stage + 1 - rungs..stage + 1, level + 1 - rungs..level + 1);
-                octaves.push(Octave { scales, stages, levels, probe });
+                // The scene has no level finer than its pixels, so the last stages of a small instance share the first.
+                let finest = level_for((scales[0] * scales[1]).sqrt(), surveys.len());
+                let level_of = |stage: usize| stage.saturating_add_signed(octave);
+                let mut rungs: Vec<_> =
+                    (finest..=top.max(finest)).rev().map(|stage| (stage, level_of(stage))).collect();
+                if area(&outline) * scales[0].powi(2) > MAX_BASE_AREA {
+                    rungs.truncate(1 + rungs[1..].iter().filter(|(_, level)| *level > 0).count());
+                }
+                let probe = Probe::new(&mut words, &surveys[rungs[0].0], pivot, &ranges);
+                octaves.push(Octave { scales, rungs, probe });
             }
-            let is_used = |level: usize| octaves.iter().any(|octave| octave.stages.contains(&level));
-            let mut stage = |survey: &Survey| Stage::new(&mut words, survey, pivot, &ranges, survey.level >= top);
+            let is_used = |level: usize| octaves.iter().flat_map(|octave| &octave.rungs).any(|rung| rung.0 == level);
+            let mut stage = |survey: &Survey| Stage::new(&mut words, survey, pivot, survey.level >= top);
             stages = surveys.iter().map(|survey| is_used(survey.level).then(|| stage(survey)).flatten()).collect();
         }
         let [x, _, y] = cutout.spans[cutout.spans.len() / 2];
@@ -84,6 +84,7 @@ impl Model {
             ranges,
             words,
             planes,
+            area: counted,
             pivot,
             stages,
             octaves,
@@ -101,10 +102,14 @@ impl Model {
         (room.product() / area(&self.outline)).sqrt().min(room.norm() / sides.max())
     }
 
-    /// The plane to compare with the scene's pixels at this scale. A finer one would alias.
     pub fn level_for(&self, scale: f64) -> usize {
-        ((-scale.log2() - 0.25) as usize).min(self.planes.len() - 1)
+        level_for(scale, self.planes.len())
     }
+}
+
+/// The plane to compare with the scene's pixels at this scale. A finer one would alias.
+fn level_for(scale: f64, levels: usize) -> usize {
+    ((-scale.log2() - 0.25) as usize).min(levels - 1)
 }
 
 /// The outermost corners of pixels in several directions, clockwise.
@@ -126,12 +131,4 @@ fn outline_of(cutout: &Cutout) -> Vec<Point> {
         outline.pop();
     }
     outline
-}
-
-/// What turns the products of the residual and the four derivatives into a step, given the products of the derivatives.
-/// Only what is `free` changes, and `damping` keeps still what the template cannot tell, such as the angle of a disc.
-pub fn steering(products: &Matrix4<f64>, free: [bool; 4], damping: f64) -> Matrix4<f64> {
-    let chosen = Matrix4::from_diagonal(&free.map(f64::from).into());
-    let damped = chosen * products * chosen + Matrix4::identity() * (damping * products.trace() / 4.0);
-    damped.cholesky().map_or(Matrix4::zeros(), |factors| chosen * factors.inverse() * chosen)
 }

@@ -13,6 +13,8 @@ const HALF_STEP_LIKENESS: f32 = 0.94;
 /// The longest step: in pixels at the farthest point, from which a refinement still finds its way, and in radians.
 const MAX_STEP_PIXELS: f32 = 2.2;
 const MAX_STEP: f32 = 0.3;
+/// Over the template's. Points of a pose that is a little off may fall on it.
+const BACKGROUND_VARIANCE: f32 = 3.0;
 
 pub struct Probe {
     /// The first word of the points, and their number.
@@ -31,7 +33,7 @@ impl Probe {
         let reach = samples.iter().map(|one| (one.place - pivot).norm()).fold(1.0, f32::max);
         let likeness = |turn: f32, growth: f32, shift: Offset| {
             let matrix: Matrix2<f32> = Rotation2::new(turn).matrix() * growth.exp();
-            survey.likeness(words, &samples, |place| pivot + shift + matrix * (place - pivot))
+            survey.likeness(words, &samples, BACKGROUND_VARIANCE, |place| pivot + shift + matrix * (place - pivot))
         };
         let longest_step = |is_free: bool, [turn, growth]: [f32; 2]| {
             let steps = std::iter::successors(Some(MAX_STEP.min(MAX_STEP_PIXELS / reach)), |step| Some(step * 0.85));

@@ -16,12 +16,15 @@ const MIN_AREA: usize = 64;
 const MIN_ENERGY: f32 = 0.15;
 /// A large level needs only half the share that noise would keep.
 const LARGE_AREA: usize = 1024;
+/// Nor is it searched if more than this share of its pixels are on its outline.
+const MAX_RIM: f32 = 0.6;
 
 #[derive(Clone, Copy)]
 pub struct Sample {
     pub place: Offset,
     pub value: f32,
     pub slope: Offset,
+    is_on_rim: bool,
 }
 
 pub struct Survey {
@@ -53,9 +56,10 @@ fn sample(words: &[u32], plane: &Plane, stride: usize) -> Vec<Sample> {
             let rise = value_of(after) - value_of(before) - (counts(after) - counts(before)) * value;
             rise / (counts(before) + counts(after)).max(1.0)
         };
+        let is_on_rim = [index - 1, index + 1, index - pitch, index + pitch].iter().any(|&next| words[next] == 0);
         let offset = (index - first) as u32;
         let place = Offset::new((offset % plane.pitch) as f32, (offset / plane.pitch) as f32);
-        Sample { place, value, slope: Offset::new(slope(1), slope(pitch)) }
+        Sample { place, value, slope: Offset::new(slope(1), slope(pitch)), is_on_rim }
     };
     let mut samples = Vec::with_capacity((end - first).div_ceil(stride).min(2 * SAMPLED));
     samples.extend(indices.filter(|&index| index < end && words[index] != 0).map(sample));
@@ -105,7 +109,8 @@ impl Survey {
             (survey.area >= MIN_AREA && survey.energy >= MIN_ENERGY)
                 || (survey.area >= LARGE_AREA && survey.energy >= noise_energy(survey.level) / 2.0)
         };
-        surveys[1..].iter().take_while(fits).count()
+        let is_thick = |survey: &&Self| mean_of(survey.samples.iter().map(|one| f32::from(one.is_on_rim))) <= MAX_RIM;
+        surveys[1..].iter().take_while(fits).take_while(is_thick).count()
     }
 
     /// Of the squared slopes.
@@ -141,24 +146,34 @@ impl Survey {
         picked
     }
 
-    /// The correlation of samples with the template at the places that `moved` gives them.
-    pub fn likeness(&self, words: &[u32], samples: &[Sample], moved: impl Fn(Offset) -> Offset) -> f32 {
-        let mut sums = [0f32; 6];
+    /// The correlation of samples with the template at the places that `moved` gives them. `background` is the variance
+    /// beside the template, over its own.
+    pub fn likeness(
+        &self,
+        words: &[u32],
+        samples: &[Sample],
+        background: f32,
+        moved: impl Fn(Offset) -> Offset,
+    ) -> f32 {
+        let (mut sums, mut strays) = ([0f32; 6], 0.0);
         for sample in samples {
             let place = moved(sample.place);
             let (value, coverage) = template_at(words, &self.plane, place.x, place.y);
             let [a, b] = [sample.value, value].map(|value| value - samples[0].value);
             let terms = if coverage > 0.2 { [1.0, a, b, a * a, b * b, a * b] } else { [0.0; 6] };
             sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+            // The pixels of a coarse level keep a distance from the outline.
+            strays += if self.level == 0 { 1.0 - coverage } else { 0.5 * (1.0 - coverage).powi(2) }.powi(2);
         }
         let [count, a, b, a_squares, b_squares, products] = sums.map(f64::from);
-        let norms = (a_squares - a * a / count) * (b_squares - b * b / count);
+        let background = 1.0 + f64::from(background * strays) / count;
+        let norms = (a_squares - a * a / count) * (b_squares - b * b / count) * background;
         if norms > 0.0 { ((products - a * b / count) / norms.sqrt()).clamp(0.0, 1.0) as f32 } else { 0.0 }
     }
 
     /// The [`likeness`](Self::likeness) half a pixel off on both axes.
     pub fn likeness_between_pixels(&self, words: &[u32], samples: &[Sample]) -> f32 {
-        let shifted = |x: f32| self.likeness(words, samples, |place| place + Offset::new(x, 0.5));
+        let shifted = |x: f32| self.likeness(words, samples, 0.0, |place| place + Offset::new(x, 0.5));
         shifted(0.5).min(shifted(-0.5))
     }
 }
