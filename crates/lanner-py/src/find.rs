@@ -7,40 +7,57 @@ use crate::arrays::Input;
 use crate::calls::{call, exception, unsigned};
 use crate::device::Device;
 
+/// `min_score`, `max_hits`, `max_overlap`, `angles`, `scales` and `mask`.
+type Options<'py> = (f32, Option<i128>, f64, [f64; 2], [f64; 2], Option<Input<'py>>);
+/// A row for each hit.
+type Rows<'py> = Bound<'py, PyArray2<f64>>;
+
+fn options_of<'a>(options: &'a Options) -> PyResult<FindOptions<'a>> {
+    let &(min_score, max_hits, max_overlap, angles, scales, ref mask) = options;
+    let max_hits = max_hits.map(|count| unsigned("max_hits", count)).transpose()?;
+    let mask = mask.as_ref().map(Input::view).transpose()?;
+    Ok(FindOptions { min_score, max_hits, max_overlap, angles, scales, mask })
+}
+
+fn rows_of<'py>(py: Python<'py>, hits: &[Hit]) -> Rows<'py> {
+    let row = |&Hit { x, y, angle, scale, score, corners: [a, b, c, d] }: &Hit| {
+        [x, y, angle, scale, score.into(), a[0], a[1], b[0], b[1], c[0], c[1], d[0], d[1]]
+    };
+    Array2::from(hits.iter().map(row).collect::<Vec<_>>()).into_pyarray(py)
+}
+
 #[pyclass(frozen, module = "lanner._lanner")]
 pub struct Finder(lanner::Finder);
 
 #[pymethods]
 impl Finder {
     #[new]
-    fn new(
-        py: Python,
-        template: Input,
-        mask: Option<Input>,
-        options: (f32, Option<i128>, f64, [f64; 2], [f64; 2]),
-    ) -> PyResult<Self> {
-        let (template, mask) = (template.view()?, mask.as_ref().map(Input::view).transpose()?);
-        let (min_score, max_hits, max_overlap, angles, scales) = options;
-        let max_hits = max_hits.map(|count| unsigned("max_hits", count)).transpose()?;
-        let options = FindOptions { min_score, max_hits, max_overlap, angles, scales, mask };
+    fn new(py: Python, template: Input, options: Options) -> PyResult<Self> {
+        let (template, options) = (template.view()?, options_of(&options)?);
         py.detach(|| lanner::Finder::new(template, &options)).map(Self).map_err(exception)
     }
 }
 
-fn row_of(&Hit { x, y, angle, scale, score, corners: [a, b, c, d] }: &Hit) -> [f64; 13] {
-    [x, y, angle, scale, score.into(), a[0], a[1], b[0], b[1], c[0], c[1], d[0], d[1]]
-}
-
-/// For each finder, a row for each hit.
 #[pyfunction]
 pub fn find<'py>(
     device: &Bound<'py, Device>,
     progress: Option<Py<PyAny>>,
     image: Input,
+    template: Input,
+    options: Options,
+) -> PyResult<Rows<'py>> {
+    let (scene, template, options) = (image.view()?, template.view()?, options_of(&options)?);
+    Ok(rows_of(device.py(), &call(device, progress, |device| lanner::find(device, scene, template, &options))?))
+}
+
+#[pyfunction]
+pub fn find_many<'py>(
+    device: &Bound<'py, Device>,
+    progress: Option<Py<PyAny>>,
+    image: Input,
     finders: Vec<PyRef<Finder>>,
-) -> PyResult<Vec<Bound<'py, PyArray2<f64>>>> {
+) -> PyResult<Vec<Rows<'py>>> {
     let (scene, finders) = (image.view()?, Vec::from_iter(finders.iter().map(|finder| &finder.0)));
     let found = call(device, progress, |device| lanner::find_many(device, scene, &finders))?;
-    let rows = found.iter().map(|hits| Array2::from(hits.iter().map(row_of).collect::<Vec<_>>()));
-    Ok(rows.map(|rows| rows.into_pyarray(device.py())).collect())
+    Ok(found.iter().map(|hits| rows_of(device.py(), hits)).collect())
 }

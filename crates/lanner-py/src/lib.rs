@@ -34,7 +34,7 @@ mod _lanner {
         correlation::{Template, correlate},
         device::{Device, DeviceInfo, Stats, devices},
         features::{Features, batch_features, detect_features},
-        find::{Finder, find},
+        find::{Finder, find, find_many},
         integral::integral,
         knn::{TrainSet, holds_floats, knn, radius_search},
         matching::{Matches, find_homography, match_features, match_images},

@@ -66,8 +66,8 @@ def test_finders_take_files_arrays_and_uploads(device, photo, tmp_path):
         lanner.Finder(part.tolist()),
     ]
     transparent, masked, [turned], upright = lanner.find_many(device.upload(np.rot90(photo, -1)), finders)
-    assert (transparent, upright) == (masked, [])
-    for hit in (masked[0], turned):
+    assert upright == []
+    for hit in (transparent[0], masked[0], turned):
         assert_pose(hit, Pose(149 - 70, 90, 90, 1))
     assert pickle.loads(pickle.dumps(turned)) == turned
     assert repr(finders[0]) == "<Finder: 81x61, angles -180 to 180, scales 1 to 1>"

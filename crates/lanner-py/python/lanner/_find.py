@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lanner import _lanner
-from lanner._arrays import as_image, as_mask, as_numbers, imread
+from lanner._arrays import Image, as_image, as_mask, as_numbers, imread
 from lanner._devices import DeviceLike, Progress, device_of, resolve
 from lanner._errors import InvalidInputError
 from lanner._lanner import DeviceArray
@@ -41,6 +41,22 @@ def _as_range(ends: Range, name: str) -> tuple[float, float]:
     return float(array.flat[0]), float(array.flat[-1])
 
 
+def _as_search(
+    angles: Range, scales: Range, mask: ArrayLike | DeviceArray | None
+) -> tuple[tuple[float, float], tuple[float, float], Image | DeviceArray | None]:
+    return _as_range(angles, "angles"), _as_range(scales, "scales"), None if mask is None else as_mask(mask)
+
+
+def _as_pixels(picture: Picture, name: str) -> Image | DeviceArray:
+    if isinstance(picture, str | os.PathLike):
+        return imread(picture, alpha=name == "template")
+    return as_image(as_numbers(picture), name)
+
+
+def _hits_of(rows: NDArray[np.float64]) -> list[Hit]:
+    return list(map(Hit, *rows[:, :5].T.tolist(), rows[:, 5:].reshape(-1, 4, 2)))
+
+
 class Finder:
     """A template that is prepared once, for any number of images, devices and threads.
 
@@ -65,37 +81,34 @@ class Finder:
         *,
         max_overlap: float = 0.5,
     ) -> None:
-        given = imread(template, alpha=True) if isinstance(template, str | os.PathLike) else as_numbers(template)
-        pixels, ranges = as_image(given, "template"), (_as_range(angles, "angles"), _as_range(scales, "scales"))
-        options = min_score, max_hits, max_overlap, *ranges
-        self._native = _lanner.Finder(pixels, None if mask is None else as_mask(mask), options)
-        self._device, self._size, self._ranges = device_of(template), pixels.shape[1::-1], ranges
+        pixels, search = _as_pixels(template, "template"), _as_search(angles, scales, mask)
+        self._native = _lanner.Finder(pixels, (min_score, max_hits, max_overlap, *search))
+        self._device, self._size, self._ranges = device_of(template), pixels.shape[1::-1], search[0] + search[1]
 
     def find(
-        self, image: ArrayLike | DeviceArray, *, device: DeviceLike = None, progress: Progress = None
+        self, image: Picture, *, device: DeviceLike = None, progress: Progress = None
     ) -> list[Hit]:
         """The instances in a gray or RGB image, best first."""
         return find_many(image, [self], device=device, progress=progress)[0]
 
     def __repr__(self) -> str:
         text = "<Finder: {}x{}, angles {:g} to {:g}, scales {:g} to {:g}>"
-        return text.format(*self._size, *self._ranges[0], *self._ranges[1])
+        return text.format(*self._size, *self._ranges)
 
 
 def find_many(
-    image: ArrayLike | DeviceArray, finders: Iterable[Finder], *, device: DeviceLike = None, progress: Progress = None
+    image: Picture, finders: Iterable[Finder], *, device: DeviceLike = None, progress: Progress = None
 ) -> list[list[Hit]]:
     """What each finder finds. The image is copied and halved once for all."""
     finders = list(finders)
     if strays := [type(one).__name__ for one in finders if not isinstance(one, Finder)]:
         raise InvalidInputError(f"finders holds {strays[0]}, but must hold only lanner.Finder")
-    chosen, scene = resolve(device, device_of(image, *finders)), as_image(as_numbers(image), "image")
-    found = _lanner.find(chosen, progress, scene, [finder._native for finder in finders])
-    return [list(map(Hit, *rows[:, :5].T.tolist(), rows[:, 5:].reshape(-1, 4, 2))) for rows in found]
+    chosen, natives = resolve(device, device_of(image, *finders)), [finder._native for finder in finders]
+    return list(map(_hits_of, _lanner.find_many(chosen, progress, _as_pixels(image, "image"), natives)))
 
 
 def find(
-    image: ArrayLike | DeviceArray,
+    image: Picture,
     template: Picture,
     min_score: float = 0.8,
     max_hits: int | None = None,
@@ -108,5 +121,6 @@ def find(
     progress: Progress = None,
 ) -> list[Hit]:
     """The instances of a template that is used once, best first. `Finder` explains the arguments."""
-    finder = Finder(template, min_score, max_hits, angles, scales, mask, max_overlap=max_overlap)
-    return finder.find(image, device=device, progress=progress)
+    pictures = _as_pixels(image, "image"), _as_pixels(template, "template")
+    options = min_score, max_hits, max_overlap, *_as_search(angles, scales, mask)
+    return _hits_of(_lanner.find(resolve(device, device_of(*pictures)), progress, *pictures, options))

@@ -12,6 +12,7 @@ _Image: TypeAlias = NDArray[np.uint8] | NDArray[np.uint16] | NDArray[np.float32]
 _Input: TypeAlias = _Image | DeviceArray
 _Side: TypeAlias = _Input | Features | TrainSet
 _Progress: TypeAlias = Callable[[float], object] | None
+_FindOptions: TypeAlias = tuple[float, int | None, float, tuple[float, float], tuple[float, float], _Input | None]
 _Choice: TypeAlias = tuple[str, tuple[int, int] | None]
 _Map: TypeAlias = NDArray[np.float32] | DeviceArray
 _HomographySettings: TypeAlias = tuple[float, float, int, int]
@@ -133,14 +134,12 @@ class Template:
 
 @final
 class Finder:
-    def __new__(
-        cls,
-        template: _Input,
-        mask: _Input | None,
-        options: tuple[float, int | None, float, tuple[float, float], tuple[float, float]],
-    ) -> Self: ...
+    def __new__(cls, template: _Input, options: _FindOptions) -> Self: ...
 
 def find(
+    device: Device, progress: _Progress, image: _Input, template: _Input, options: _FindOptions
+) -> NDArray[np.float64]: ...
+def find_many(
     device: Device, progress: _Progress, image: _Input, finders: Sequence[Finder]
 ) -> list[NDArray[np.float64]]: ...
 def correlate(

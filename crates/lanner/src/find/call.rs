@@ -4,9 +4,11 @@ use std::ops::Range;
 
 use lanner_gpu::{Error, Result};
 
+use super::gauge::{Gauge, Products};
 use super::method::{Guess, Piece};
 use super::model::{Model, Octave};
-use super::polish::{Polisher, Products};
+use super::nudge::nudged;
+use super::polish::polish;
 use super::pose::{Point, Pose};
 use super::pyramid::Pyramid;
 use super::sweep::Sweep;
@@ -116,8 +118,13 @@ impl Call<'_> {
                 poses.retain(|pose| (pose.place.sum() + pose.angle + pose.scale + f64::from(pose.score)).is_finite());
                 poses = without_crowds(poses, &model.outline);
             }
-            let polisher = Polisher { model, min_score, window: &tile.window };
-            found.extend(polisher.run(poses, |pieces| surface.measure(model, pieces))?);
+            let gauge =
+                &mut Gauge { model, window: &tile.window, measure: &mut |pieces| surface.measure(model, pieces) };
+            let mut poses = polish(gauge, poses, min_score)?;
+            if !model.ranges.are_single() {
+                poses.extend(nudged(gauge, &poses, min_score)?);
+            }
+            found.extend(poses.into_iter().filter(|pose| pose.score >= min_score));
         }
         Ok(())
     }

@@ -8,11 +8,13 @@ mod ascent;
 mod call;
 mod cpu;
 mod cutout;
+mod gauge;
 mod gpu;
 #[cfg(feature = "kernel-source")]
 mod kernels;
 mod method;
 mod model;
+mod nudge;
 mod passes;
 mod peaks;
 mod polish;
@@ -32,6 +34,8 @@ use crate::{ArrayView, Device, Result};
 
 /// The least length of the template's longer side, at the least scale.
 const MIN_SCALED_SIDE: f64 = 4.0;
+/// Such a template takes long enough to prepare that the scene is copied to a GPU meanwhile.
+const SLOW_TEMPLATE_PIXELS: usize = 1 << 16;
 
 /// Options of [`find`] and [`Finder::new`].
 #[derive(Clone, Copy, Debug)]
@@ -158,7 +162,16 @@ pub fn find<'a>(
     template: impl Into<ArrayView<'a>>,
     options: &FindOptions,
 ) -> Result<Vec<Hit>> {
-    Finder::new(template, options)?.find(device, scene)
+    let (scene, template) = (scene.into(), template.into());
+    let is_slow = template.width() * template.height() >= SLOW_TEMPLATE_PIXELS && device.is_gpu();
+    let (finder, copy) = std::thread::scope(|scope| {
+        let copying = is_slow.then(|| scope.spawn(|| passes::copy_on(device, scene)));
+        let finder = Finder::new(template, options);
+        (finder, copying.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
+    });
+    let (finder, copy) = (finder?, copy.transpose()?.flatten());
+    finder.check_fits(scene)?;
+    Ok(passes::run(device, scene, copy, &[&finder])?.remove(0))
 }
 
 /// The instances of each of several templates. The scene is copied and halved once for all.
@@ -169,5 +182,5 @@ pub fn find_many<'a>(device: &Device, scene: impl Into<ArrayView<'a>>, finders: 
             |error: crate::Error| if finders.len() > 1 { error.about(format_args!("template {index}")) } else { error };
         finder.check_fits(scene).map_err(name)?;
     }
-    passes::run(device, scene, finders)
+    passes::run(device, scene, None, finders)
 }

@@ -18,10 +18,11 @@ fn scores_of(finder: &Finder) -> Vec<f32> {
     FIRST_SCORES.into_iter().filter(is_worth).chain([finder.min_score]).collect()
 }
 
-pub fn run(device: &Device, scene: ArrayView, finders: &[&Finder]) -> Result<Vec<Vec<Hit>>> {
+/// `copy` is from [`copy_on`], if the caller has made one.
+pub fn run(device: &Device, scene: ArrayView, copy: Option<Array>, finders: &[&Finder]) -> Result<Vec<Vec<Hit>>> {
     let passes = finders.iter().map(|finder| scores_of(finder).len()).max().unwrap_or(0);
     let maps = finders.iter().filter(|finder| finder.mapper.is_some()).count();
-    let copy = if maps + passes > 1 { copy_on(device, scene)? } else { None };
+    let copy = if maps + passes > 1 && copy.is_none() { copy_on(device, scene)? } else { copy };
     let nearest = copy.as_ref().map_or(scene, Array::view);
     let mut steps = (0..).map(|step: usize| [step, step + 1].map(|step| 0.99 * step as f64 / (maps + passes) as f64));
     let mut next_part =
@@ -64,7 +65,7 @@ pub fn run(device: &Device, scene: ArrayView, finders: &[&Finder]) -> Result<Vec
 }
 
 /// A copy for several passes to share, if this is a GPU with ample room for one.
-fn copy_on(device: &Device, scene: ArrayView) -> Result<Option<Array>> {
+pub fn copy_on(device: &Device, scene: ArrayView) -> Result<Option<Array>> {
     let Job::Gpu(job) = device.job("find")? else { return Ok(None) };
     let is_worth = (1..job.gpu().budget().min(1 << 33) / 8).contains(&scene.upload_bytes(job.gpu()));
     drop(job);

@@ -12,6 +12,7 @@ use crate::inputs::{array, assert_error, blobs, check};
 
 crate::tests![
     poses_are_found_to_a_fraction_of_a_pixel,
+    a_large_template_is_found_as_exactly,
     without_ranges_hits_are_the_peaks_of_the_score_map,
     hits_keep_to_the_ranges_the_count_and_the_overlap,
     masked_and_transparent_pixels_are_left_out,
@@ -111,6 +112,12 @@ fn poses_are_found_to_a_fraction_of_a_pixel(subject: &Subject) {
         corners.as_flattened().iter().zip(expected.as_flattened()).all(|(a, b)| (a - b).abs() < 0.2),
         "{corners:?}"
     );
+}
+
+fn a_large_template_is_found_as_exactly(subject: &Subject) {
+    let (part, poses) = (Part::new([301, 240], 5), [[230.4, 209.7, 127.3, 1.0]]);
+    let options = FindOptions { angles: [120.0, 140.0], ..turning() };
+    assert_poses(&find(&subject.open(), &part.scene([450, 420], &poses), &part.template(), &options).unwrap(), &poses);
 }
 
 fn without_ranges_hits_are_the_peaks_of_the_score_map(subject: &Subject) {
@@ -217,7 +224,7 @@ fn finders_are_shared_by_threads_and_share_a_pass(subject: &Subject) {
     let (device, parts) = (subject.open(), [Part::new([70, 51], 1), Part::new([30, 30], 4)]);
     let upright = [[200.0, 170.0, 0.0, 1.0]];
     let scenes = [parts[0].scene([260, 210], &[TURNED[0], upright[0]]), parts[1].scene([300, 200], &TURNED)];
-    let choices = [(0, turning()), (1, turning()), (0, FindOptions::default())];
+    let choices = [(0, turning()), (1, FindOptions { min_score: 0.9, ..turning() }), (0, FindOptions::default())];
     let finders = choices.map(|(part, options)| Finder::new(&parts[part].template(), &options).unwrap());
     let alone = scenes.each_ref().map(|scene| finders.each_ref().map(|finder| finder.find(&device, scene).unwrap()));
     assert_eq!(alone.each_ref().map(|found| found.each_ref().map(Vec::len)), [[2, 0, 1], [0, 3, 0]]);

@@ -5,8 +5,8 @@ use fearless_simd::prelude::*;
 use super::pairs::Pairs;
 use super::products::Sums;
 use crate::array::Rows;
+use crate::find::gauge::{MAX_PIECE_WIDTH, Products};
 use crate::find::method::{CROSS_PAIRS, Piece, TERMS, cell, cross_pair, template_place, template_terms};
-use crate::find::polish::{MAX_PIECE_WIDTH, Products};
 
 #[inline(always)]
 pub fn products<S: Simd>(simd: S, window: Rows, words: &[u32], piece: &Piece) -> Products {

@@ -13,9 +13,9 @@ use lanner_gpu::Result;
 
 use self::search::{BLOCK_CORE, MAP_BYTES, Searcher};
 use super::call::{Call, Found, Surface};
+use super::gauge::Products;
 use super::method::{Guess, Piece};
 use super::model::Model;
-use super::polish::Products;
 use super::pyramid::{PAD, Pyramid, halve, repeat_ends};
 use super::sweep::Sweep;
 use crate::ElementType;

@@ -7,8 +7,8 @@ use super::products::Sums;
 use crate::find::ascent::{
     AGAIN, PASSED, POINT_ROWS, STATE_WORDS, advance, begin_rung, placement, scene_cell, scene_terms,
 };
+use crate::find::gauge::Products;
 use crate::find::method::{Guess, Rung};
-use crate::find::polish::Products;
 use crate::find::sweep::Sweep;
 
 /// The pixels around some points, and the scene and its derivatives there.

@@ -8,9 +8,9 @@ use lanner_gpu::{Buffer, Job, Result, Work};
 
 use self::registry::*;
 use super::call::{Call, Found, Surface};
+use super::gauge::{MAX_PIECE_HEIGHT, MAX_PIECE_WIDTH, Products};
 use super::method::{Guess, Piece, RUN, Rung};
 use super::model::Model;
-use super::polish::{MAX_PIECE_HEIGHT, MAX_PIECE_WIDTH, Products};
 use super::pyramid::Pyramid;
 use super::sweep::Sweep;
 use crate::ElementType;

@@ -9,7 +9,7 @@ use crate::find::pyramid::Plane;
 pub type Offset = Vector2<f32>;
 
 /// Pixels in a sample, unless the detail lies in fewer than `MIN_DETAILED` of them.
-const SAMPLED: usize = 4096;
+const SAMPLED: usize = 2048;
 const MIN_DETAILED: f32 = 100.0;
 /// A level is searched if it has so many pixels and such a share of the template's variance.
 const MIN_AREA: usize = 64;
