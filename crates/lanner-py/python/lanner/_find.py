@@ -85,9 +85,7 @@ class Finder:
         self._native = _lanner.Finder(pixels, (min_score, max_hits, max_overlap, *search))
         self._device, self._size, self._ranges = device_of(template), pixels.shape[1::-1], search[0] + search[1]
 
-    def find(
-        self, image: Picture, *, device: DeviceLike = None, progress: Progress = None
-    ) -> list[Hit]:
+    def find(self, image: Picture, *, device: DeviceLike = None, progress: Progress = None) -> list[Hit]:
         """The instances in a gray or RGB image, best first."""
         return find_many(image, [self], device=device, progress=progress)[0]
 

@@ -1,5 +1,7 @@
 //! The kernels of the search.
 
+#![allow(clippy::needless_range_loop, clippy::cast_abs_to_unsigned, reason = "kernels lack the alternatives")]
+
 pub mod measure;
 pub mod peaks;
 mod products;
