@@ -95,14 +95,17 @@ def random_scene(template, mask, rng, angles, scales, size=(256, 208)):
 
 
 def posed(template, mask, pose, size):
-    """The template on the scene's pixels, and which of them lie well within its mask."""
+    """The template on the scene's pixels, and how much of each it covers."""
     coverage = warped(mask, pose, size)
-    return warped(template * mask, pose, size) / coverage.clip(1e-3), np.uint8(coverage > 0.9)
+    return warped(template * mask, pose, size) / coverage.clip(1e-3), coverage
 
 
 def score_of(scene, template, mask, pose):
-    pixels, inside = posed(template, mask, pose, scene.shape[::-1])
-    return np.corrcoef(pixels[inside > 0], scene[inside > 0])[0, 1]
+    """The normed correlation, in which pixels on the outline weigh less."""
+    pixels, coverage = posed(template, mask, pose, scene.shape[::-1])
+    inside = coverage > 0.5
+    moments = np.cov(pixels[inside], scene[inside], aweights=(2 * coverage[inside] - 1) ** 4)
+    return moments[0, 1] / np.sqrt(moments[0, 0] * moments[1, 1])
 
 
 def overlap(a, b, shape):
@@ -116,8 +119,10 @@ def exhaustive(scene, template, mask, angles, scales, min_score):
     for scale in np.geomspace(*scales, int(np.ceil(np.log(scales[1] / scales[0]) * radius)) + 1):
         for angle in np.linspace(*angles, int(np.ceil(np.radians(np.ptp(angles)) * radius)) + 1):
             size = np.ceil(np.ptp(corners_of(Pose(0, 0, angle, scale), template.shape), axis=0) - 1e-6).astype(int)
-            pixels, inside = posed(template, mask, Pose(*(size / 2 - 0.5), angle, scale), size)
-            scores = cv2.matchTemplate(np.float32(scene) - 128, pixels, cv2.TM_CCOEFF_NORMED, mask=inside)
+            pixels, coverage = posed(template, mask, Pose(*(size / 2 - 0.5), angle, scale), size)
+            scores = cv2.matchTemplate(
+                np.float32(scene) - 128, pixels, cv2.TM_CCOEFF_NORMED, mask=np.uint8(coverage > 0.9)
+            )
             scores = np.nan_to_num(scores, posinf=0, neginf=0)
             for y, x in np.argwhere((scores >= min_score) & (scores == cv2.dilate(scores, np.ones((5, 5))))):
                 peaks.append(Pose(*([x, y] + size / 2 - 0.5), angle, scale, scores[y, x]))
@@ -125,7 +130,9 @@ def exhaustive(scene, template, mask, angles, scales, min_score):
     for peak in sorted(peaks, key=lambda peak: -peak.score):
         if all(overlap(peak, hit, template.shape) <= 0.3 for hit in hits):
             hits.append(peak)
-    return hits
+    # OpenCV's mask has no such weights.
+    hits = [hit._replace(score=score_of(scene, template, mask, hit)) for hit in hits]
+    return [hit for hit in hits if hit.score >= min_score]
 
 
 def is_among(expected, hits, shape):

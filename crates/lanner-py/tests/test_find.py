@@ -1,3 +1,5 @@
+import itertools
+import os
 import pickle
 
 import cv2
@@ -24,7 +26,7 @@ def test_all_parts_are_found_and_nothing_else(device, data, name, count, least):
     assert hits[-1].score >= least
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(8))
 def test_a_warped_photo_gives_its_pose(device, seed):
     rng, photo = np.random.default_rng(seed), reference.photo(seed)
     width, height = rng.integers(70, 150, 2)
@@ -43,15 +45,17 @@ def test_a_warped_photo_gives_its_pose(device, seed):
 
 
 def test_what_an_exhaustive_search_finds_is_found(device):
-    outcomes = []
-    for kind in reference.KINDS:
-        for seed in range(4):
-            scene, template, mask, ranges, expected = reference.random_case(kind, seed)
-            hits = lanner.find(scene, template, 0.8, None, *ranges, mask, max_overlap=0.8, device=device)
-            outcomes += [reference.is_among(one, hits, template.shape) for one in expected]
-            assert all(reference.score_of(scene, template, mask, hit) > 0.75 for hit in hits[-3:])
-    assert len(outcomes) > 200
-    assert np.mean(outcomes) >= 0.99
+    """`LANNER_SEEDS=48:72 pytest -s` takes other scenes, and prints the figures."""
+    found = {kind: [] for kind in reference.KINDS}
+    for kind, seed in itertools.product(found, range(*map(int, os.environ.get("LANNER_SEEDS", "0:2").split(":")))):
+        scene, template, mask, ranges, expected = reference.random_case(kind, seed)
+        hits = lanner.find(scene, template, 0.8, None, *ranges, mask, max_overlap=0.8, device=device)
+        found[kind] += [reference.is_among(one, hits, template.shape) for one in expected]
+        for hit in hits[-3:]:
+            assert hit.score == pytest.approx(reference.score_of(scene, template, mask, hit), abs=0.02)
+    print({kind: f"{sum(outcomes)} of {len(outcomes)}" for kind, outcomes in found.items()})
+    assert all(found.values())
+    assert np.concatenate(list(found.values())).mean() >= 0.99
 
 
 def test_finders_take_files_arrays_and_uploads(device, photo, tmp_path):

@@ -9,8 +9,10 @@ use super::gauge::Gauge;
 use super::pose::{Pose, area};
 use super::thinning::without_overlaps;
 
-/// Of the area over the reach: a square of 14 pixels, or a strip of 10.
-const MAX_WIDTH: f64 = 20.0;
+/// Of the area over the reach: a square of 22 pixels, or a strip of 16.
+const MAX_WIDTH: f64 = 32.0;
+/// Of poses that overlap more, only the best is tried.
+const MAX_OVERLAP: f64 = 0.7;
 /// Each round's step in pixels, and how far below the minimum score a pose may be before it.
 const ROUNDS: [(f64, f32); 3] = [(0.5, 0.08), (0.35, 0.04), (0.2, 0.02)];
 /// A smaller gain is chance, and not worth the precision of a fitted pose.
@@ -21,7 +23,7 @@ pub fn nudged(gauge: &mut Gauge, poses: &[Pose], min_score: f32) -> Result<Vec<P
     let model = gauge.model;
     let width = area(&model.outline) / model.reach();
     let is_narrow = |pose: &&Pose| pose.scale * width < MAX_WIDTH && pose.score >= min_score - ROUNDS[0].1;
-    let starts = without_overlaps(poses.iter().filter(is_narrow).copied().collect(), &model.outline, 0.5, None);
+    let starts = without_overlaps(poses.iter().filter(is_narrow).copied().collect(), &model.outline, MAX_OVERLAP, None);
     let mut bests = starts.clone();
     for (step, reach) in ROUNDS {
         let is_open = |best: &&mut Pose| (min_score - reach..1.0 - 2.0 * MIN_GAIN).contains(&best.score);
