@@ -9,17 +9,16 @@ import lanner
 import numpy as np
 from cases import Case, Target, require
 from peers import Peer
-from workloads import PARTS, U8
+from template_cases import Pixels
+from workloads import PARTS
 
 TIMED_POSES = 12
 
 
-def opencv_loop(scene: U8, template: U8, angles: tuple[float, float], scales: tuple[float, float]) -> Peer:
+def opencv_loop(scene: Pixels, template: Pixels, angles: tuple[float, float], scales: tuple[float, float]) -> Peer:
     """Steps of 1 degree and 2%. The whole loop takes minutes, so only some poses, evenly spread, are timed."""
-    turns, sizes = (
-        np.arange(angles[0], max(angles[1], angles[0] + 1)),
-        np.exp(np.arange(*np.log(scales) + [0, 1e-9], 0.02)),
-    )
+    turns = np.arange(angles[0], max(angles[1], angles[0] + 1))
+    sizes = np.geomspace(*scales, round(np.log(scales[1] / scales[0]) / 0.02) + 1)
     poses, centre = [(angle, scale) for scale in sizes for angle in turns], np.array(template.shape[::-1]) / 2 - 0.5
     timed = poses[:: max(len(poses) // TIMED_POSES, 1)]
 

@@ -114,7 +114,7 @@ def overlap(a, b, shape):
 
 
 def exhaustive(scene, template, mask, angles, scales, min_score):
-    """Scores every pixel, in steps of angle and scale that move no corner by over a pixel. Hits overlap by 30% at most."""
+    """Scores every pixel, in steps of angle and scale that move a corner by a pixel. Hits overlap by 30% at most."""
     radius, peaks = np.hypot(*template.shape) / 2 * scales[1], []
     for scale in np.geomspace(*scales, int(np.ceil(np.log(scales[1] / scales[0]) * radius)) + 1):
         for angle in np.linspace(*angles, int(np.ceil(np.radians(np.ptp(angles)) * radius)) + 1):
