@@ -21,6 +21,7 @@ from cascade_cases import cascade_cases
 from cases import Case, Target, image_cases, require
 from detector_tables import INPUTS_HEADER, TILING_HEADER, input_rows, tiling_rows
 from find_cases import find_cases
+from opencv_tables import CALLS_HEADER, COMMANDS_HEADER, call_rows, command_rows
 from page import update_table
 from peers import Peer, set_threads
 from search_cases import search_cases
@@ -40,13 +41,19 @@ def median_ms(call: Callable[[], object]) -> float:
     return 1e3 * statistics.median(times[1:])
 
 
-# Each table's subject, its header, what measures its rows, and whether the CPU has one too.
-TABLES: list[tuple[str, list[str], Callable[[Path, str], list[list[str]]], bool]] = [
-    ("under a memory limit", scale.HEADER, partial(scale.rows_for, median_ms=median_ms), False),
-    ("features in tiles", TILING_HEADER, partial(tiling_rows, median_ms=median_ms), True),
-    ("features of other inputs", INPUTS_HEADER, partial(input_rows, median_ms=median_ms), True),
-    ("shared", sharing.HEADER, sharing.rows_for, False),
-]
+Table = tuple[str, list[str], Callable[[Path, str], list[list[str]]], str]
+
+
+def tables(binaries: Path) -> list[Table]:
+    """Each one's subject, its header, what measures its rows, and the back ends that have it."""
+    return [
+        ("under a memory limit", scale.HEADER, partial(scale.rows_for, median_ms=median_ms), "cuda wgpu"),
+        ("features in tiles", TILING_HEADER, partial(tiling_rows, median_ms=median_ms), "cuda wgpu cpu"),
+        ("features of other inputs", INPUTS_HEADER, partial(input_rows, median_ms=median_ms), "cuda wgpu cpu"),
+        ("shared", sharing.HEADER, sharing.rows_for, "cuda wgpu"),
+        ("OpenCV's names", CALLS_HEADER, partial(call_rows, median_ms=median_ms), "cuda cpu"),
+        ("commands", COMMANDS_HEADER, partial(command_rows, median_ms=median_ms, binaries=binaries), "cpu"),
+    ]
 
 
 def figure(value: float) -> str:
@@ -127,8 +134,8 @@ def main() -> None:
             own = [case for case in cases if is_gpu or not case.is_for_gpus_only]
             for case, in_rust in zip(own, time_in_rust(own, info.name, options), strict=True):
                 update_table(options.page, title, HEADER, [measure(case, info, device, in_rust, options)])
-            for subject, header, rows_for, is_for_all in TABLES:
-                if (is_gpu or is_for_all) and re.search(options.only, header[0]):
+            for subject, header, rows_for, backends in tables(options.binaries.resolve()):
+                if backend in backends and re.search(options.only, header[0]):
                     rows = rows_for(options.inputs, info.name)
                     print(*map(" | ".join, rows), sep="\n", flush=True)
                     update_table(options.page, f"{title}, {subject}", header, rows)

@@ -20,7 +20,9 @@ mod output;
 
 use std::ffi::OsString;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+
+pub use self::output::replace_file;
 
 /// Finds things in images, on the GPU and the CPU.
 #[derive(Parser)]
@@ -51,6 +53,8 @@ enum Command {
     Integral(commands::integral::Arguments),
     /// Lists the devices that work can run on.
     Devices(commands::devices::Arguments),
+    /// Prints the script with which a shell completes this command.
+    Completions { shell: clap_complete::Shell },
 }
 
 /// Runs the command line, whose first item is the program's name, and gives the exit status.
@@ -66,6 +70,11 @@ pub fn run(command_line: impl IntoIterator<Item = OsString>) -> u8 {
         Ok(Command::Convolve(arguments)) => commands::filter::run(&arguments, true),
         Ok(Command::Integral(arguments)) => commands::integral::run(&arguments),
         Ok(Command::Devices(arguments)) => commands::devices::run(&arguments),
+        Ok(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "lanner", &mut script);
+            output::print(String::from_utf8_lossy(&script)).map(|()| true)
+        }
         Err(usage) => return if usage.print().is_err() || usage.use_stderr() { 2 } else { 0 },
     };
     match found {

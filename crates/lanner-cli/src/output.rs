@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{BufWriter, ErrorKind, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use ndarray_npy::NpzWriter;
+use tempfile::NamedTempFile;
 use zip::CompressionMethod;
 use zip::write::SimpleFileOptions;
 
@@ -33,24 +34,31 @@ pub fn check_spares_inputs(
     Ok(())
 }
 
+/// Replaces a file by a new one that `fill` has written, or leaves it as it was.
+pub fn replace_file<E: From<io::Error>>(
+    path: &Path,
+    fill: impl FnOnce(&NamedTempFile) -> Result<(), E>,
+) -> Result<(), E> {
+    // A link keeps pointing at the new content.
+    let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+    let folder = path.parent().filter(|_| path.is_file() || !path.exists());
+    let folder = folder.ok_or_else(|| io::Error::other("it is not a regular file"))?;
+    let temporary = tempfile::Builder::new().prefix(".lanner").make_in(folder, |path| File::create_new(path))?;
+    if let Ok(existing) = fs::metadata(&path) {
+        temporary.as_file().set_permissions(existing.permissions())?;
+    }
+    fill(&temporary)?;
+    Ok(temporary.persist(path).map(drop).map_err(io::Error::from)?)
+}
+
 /// Writes a file whole or not at all.
 pub fn write_file(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) -> Result<()> {
-    let attempt = || {
-        // A link keeps pointing at the new content.
-        let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
-        ensure!(path.is_file() || !path.exists(), "it is not a regular file");
-        let folder = path.parent().context("it has no file name")?;
-        let temporary = tempfile::Builder::new().prefix(".lanner").make_in(folder, |path| File::create_new(path))?;
-        if let Ok(existing) = fs::metadata(&path) {
-            temporary.as_file().set_permissions(existing.permissions())?;
-        }
+    let fill = |temporary: &NamedTempFile| {
         let mut writer = BufWriter::new(temporary.as_file());
         write(&mut writer)?;
-        writer.into_inner().map_err(std::io::IntoInnerError::into_error)?;
-        temporary.persist(path)?;
-        Ok(())
+        anyhow::Ok(writer.flush()?)
     };
-    attempt().with_context(|| format!("cannot write {}", path.display()))
+    replace_file(path, fill).with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// Writes a `.npz` file with the format's version and the arrays that `add` gives it.

@@ -36,6 +36,9 @@ pub trait Backend: Send + Sync {
     fn allocate(&self, bytes: usize) -> Result<Handle>;
     fn load(&self, name: &str, buffers: usize, variant: &Variant) -> Result<Handle>;
     fn open_stream(&self) -> Result<Box<dyn Stream>>;
+    fn as_cuda(&self) -> Option<&crate::cuda::Cuda> {
+        None
+    }
     /// Runs `copy` on up to `threads` threads, if copies gain by that. One run must be able to do all the work.
     fn share(&self, _threads: usize, copy: &(dyn Fn() -> Result<()> + Sync)) -> Result<()> {
         copy()

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use crate::backend::{Backend, Program, Stream};
 use crate::copiers::Copiers;
 use crate::host::HUGE_PAGE;
-use crate::pool::Pool;
+use crate::pool::{Origin, Pool};
 use crate::{Buffer, Compiled, Error, Job, Reporter, Result, Target, cuda, portable, probe};
 
 /// A way to reach GPUs.
@@ -188,7 +188,10 @@ impl Gpu {
 
     /// Whether the buffer is on this device.
     pub fn owns(&self, buffer: &Buffer) -> bool {
-        buffer.is_from(&self.pool)
+        match buffer.origin() {
+            Origin::Pool { pool, .. } => Arc::ptr_eq(pool, &self.pool),
+            Origin::Foreign { card, .. } => self.cuda_card() == Some(*card),
+        }
     }
 
     /// What the device has done so far.

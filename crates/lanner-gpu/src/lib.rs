@@ -25,6 +25,7 @@ mod progress;
 pub mod source;
 
 pub use backend::{Handle, SMALL_READ_BYTES};
+pub use cuda::{BORROW_ALIGNMENT, CudaMemory};
 pub use error::{Error, Failure, Result};
 pub use gpu::{Adapter, Api, Gpu, Stats};
 pub use helpers::{Errand, with_helpers};

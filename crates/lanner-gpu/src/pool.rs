@@ -157,7 +157,7 @@ impl Reservation {
         state.live += size;
         state.peak_live = state.peak_live.max(state.live);
         state.peak = state.peak.max(state.live + state.cached);
-        Ok(Buffer { block: Arc::new(Block { pool: pool.clone(), size, handle: Some(handle) }), offset: 0, bytes })
+        Ok(Buffer::new(Origin::Pool { pool: pool.clone(), size }, handle, bytes))
     }
 }
 
@@ -170,18 +170,31 @@ impl Drop for Reservation {
     }
 }
 
+pub(crate) enum Origin {
+    Pool {
+        pool: Arc<Pool>,
+        size: usize,
+    },
+    /// Memory of another library on a CUDA card, which lives as long as its owner.
+    Foreign {
+        card: usize,
+        _owner: Handle,
+    },
+}
+
 struct Block {
-    pool: Arc<Pool>,
-    size: usize,
+    origin: Origin,
     handle: Option<Handle>,
 }
 
 impl Drop for Block {
     fn drop(&mut self) {
-        let mut state = self.pool.state.lock();
-        state.live -= self.size;
-        state.cached += self.size;
-        state.cache.extend(self.handle.take().map(|handle| (self.size, handle)));
+        if let Origin::Pool { ref pool, size } = self.origin {
+            let mut state = pool.state.lock();
+            state.live -= size;
+            state.cached += size;
+            state.cache.extend(self.handle.take().map(|handle| (size, handle)));
+        }
     }
 }
 
@@ -194,6 +207,10 @@ pub struct Buffer {
 }
 
 impl Buffer {
+    pub(crate) fn new(origin: Origin, handle: Handle, bytes: usize) -> Self {
+        Self { block: Arc::new(Block { origin, handle: Some(handle) }), offset: 0, bytes }
+    }
+
     /// The length in bytes.
     pub fn bytes(&self) -> usize {
         self.bytes
@@ -222,8 +239,8 @@ impl Buffer {
         self.offset
     }
 
-    pub(crate) fn is_from(&self, pool: &Arc<Pool>) -> bool {
-        Arc::ptr_eq(&self.block.pool, pool)
+    pub(crate) fn origin(&self) -> &Origin {
+        &self.block.origin
     }
 
     pub(crate) fn overlaps(&self, other: &Self) -> bool {

@@ -4,41 +4,14 @@ use std::path::PathBuf;
 
 use lanner::{Array, ArrayView, Color, ElementType};
 use numpy::ndarray::ArrayViewD;
-use numpy::{PyArray1, PyArrayDyn, PyArrayMethods, PyReadonlyArrayDyn, PyUntypedArrayMethods, ToPyArray};
+use numpy::{PyArray1, PyArrayDyn, PyArrayMethods, PyReadonlyArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 use crate::calls::{InvalidInputError, exception};
-use crate::device::Device;
+use crate::resident::DeviceArray;
 
 /// Results are flat; the Python side shapes them.
 pub type Flat<'py, T> = Bound<'py, PyArray1<T>>;
-
-/// An image or descriptor set on a device, from `Device.upload`.
-#[pyclass(frozen, module = "lanner")]
-pub struct DeviceArray {
-    pub array: Array,
-    /// The device that holds it.
-    #[pyo3(get)]
-    pub device: Py<Device>,
-}
-
-#[pymethods]
-impl DeviceArray {
-    /// Rows, columns and, for colour, channels.
-    #[getter]
-    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, pyo3::types::PyTuple>> {
-        pyo3::types::PyTuple::new(py, shape_of(&self.array))
-    }
-
-    /// A copy on the host.
-    fn numpy<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        copy_out(py, &self.array)
-    }
-
-    fn __repr__(&self) -> String {
-        format!("<DeviceArray {:?} of {}>", shape_of(&self.array), self.array.view().element_type())
-    }
-}
 
 /// A C-contiguous NumPy array of two or three dimensions, or an array on a device.
 pub enum Input<'py> {
@@ -74,7 +47,7 @@ impl Input<'_> {
             Self::U8(array) => array.ndim(),
             Self::U16(array) => array.ndim(),
             Self::F32(array) => array.ndim(),
-            Self::Resident(resident) => shape_of(&resident.array).len(),
+            Self::Resident(resident) => resident.shape.len(),
         }
     }
 
@@ -95,25 +68,31 @@ impl Input<'_> {
             Self::U8(array) => view(array),
             Self::U16(array) => view(array),
             Self::F32(array) => view(array),
-            Self::Resident(resident) => Ok(resident.array.view()),
+            Self::Resident(resident) => resident.view(),
         }
     }
 }
 
-fn shape_of(array: &Array) -> Vec<usize> {
+pub fn shape_of(array: &Array) -> Vec<usize> {
     let view = array.view();
     [view.height(), view.width()].into_iter().chain((view.channels() > 1).then_some(view.channels())).collect()
 }
 
-fn copy_out<'py>(py: Python<'py>, array: &Array) -> PyResult<Bound<'py, PyAny>> {
-    fn copy<'py, T: lanner::Element + numpy::Element>(py: Python<'py>, array: &Array) -> PyResult<Bound<'py, PyAny>> {
-        let values = py.detach(|| array.values::<T>()).map_err(exception)?;
-        Ok(values.to_pyarray(py).reshape(shape_of(array))?.into_any())
+#[pyclass(module = "lanner._lanner")]
+struct Values(#[expect(dead_code, reason = "a NumPy array points into it")] Vec<u32>);
+
+/// A NumPy array that takes over the values.
+pub fn into_numpy(py: Python<'_>, array: Array) -> PyResult<Bound<'_, PyAny>> {
+    fn wrap<T: numpy::Element>(py: Python<'_>, array: Array) -> PyResult<Bound<'_, PyAny>> {
+        let (shape, mut words) = (shape_of(&array), array.into_words().map_err(exception)?);
+        let (start, owner) = (words.as_mut_ptr().cast::<T>(), Bound::new(py, Values(words))?.into_any());
+        // SAFETY: the words hold values of this shape, and their owner neither moves nor reads them.
+        Ok(unsafe { PyArrayDyn::borrow_from_array(&ArrayViewD::from_shape_ptr(shape, start), owner) }.into_any())
     }
     match array.view().element_type() {
-        ElementType::U8 => copy::<u8>(py, array),
-        ElementType::U16 => copy::<u16>(py, array),
-        _ => copy::<f32>(py, array),
+        ElementType::U8 => wrap::<u8>(py, array),
+        ElementType::U16 => wrap::<u16>(py, array),
+        _ => wrap::<f32>(py, array),
     }
 }
 
@@ -142,5 +121,5 @@ pub fn imread(py: Python<'_>, path: PathBuf, color: bool, alpha: bool) -> PyResu
     } else {
         Color::Gray
     };
-    copy_out(py, &py.detach(|| lanner::imread(path, color)).map_err(exception)?)
+    into_numpy(py, py.detach(|| lanner::imread(path, color)).map_err(exception)?)
 }

@@ -42,6 +42,11 @@ impl Cascade {
         self.0.window_size().into()
     }
 
+    #[getter]
+    fn stages(&self) -> usize {
+        self.0.stages()
+    }
+
     fn detect<'py>(
         &self,
         device: &Bound<'py, Device>,

@@ -2,9 +2,10 @@ use lanner::{Algorithm, CorrelateOptions, Mode, TemplateOptions};
 use numpy::PyArrayMethods;
 use pyo3::prelude::*;
 
-use crate::arrays::{DeviceArray, Input};
+use crate::arrays::Input;
 use crate::calls::{InvalidInputError, call, exception, unsigned};
 use crate::device::Device;
+use crate::resident::DeviceArray;
 use crate::results::empty;
 
 /// The algorithm's name, and the tile's width and height.
@@ -31,7 +32,7 @@ fn map_of<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = device.py();
     if matches!(image, Input::Resident(_)) {
-        let array = DeviceArray { array: call(device, progress, keep)?, device: device.clone().unbind() };
+        let array = DeviceArray { shape: shape.into(), ..DeviceArray::of_rows(device, call(device, progress, keep)?) };
         return Ok(Bound::new(py, array)?.into_any());
     }
     let array = empty::<f32>(device, shape)?;

@@ -1,8 +1,9 @@
 use lanner::DeviceOptions;
 use pyo3::prelude::*;
 
-use crate::arrays::{DeviceArray, Input};
+use crate::arrays::Input;
 use crate::calls::{call, exception, unsigned};
+use crate::resident::DeviceArray;
 use crate::results::Spare;
 
 #[derive(FromPyObject)]
@@ -55,10 +56,10 @@ impl Device {
 
     /// Copies an image or a descriptor set to this device, so that calls which use it copy nothing.
     fn upload(this: &Bound<Self>, array: &Bound<PyAny>) -> PyResult<DeviceArray> {
-        let array = this.py().import("lanner._arrays")?.call_method1("as_image", (array, "array"))?;
+        let array = this.py().import("lanner._arrays")?.call_method1("as_upload", (array,))?;
         let input: Input = array.extract()?;
         let view = input.view()?;
-        Ok(DeviceArray { array: call(this, None, |device| device.upload(view))?, device: this.clone().unbind() })
+        Ok(DeviceArray::of_rows(this, call(this, None, |device| device.upload(view))?))
     }
 
     fn __repr__(&self) -> String {

@@ -6,6 +6,7 @@ use crate::arrays::{Input, lend};
 use crate::calls::{InvalidInputError, call, exception};
 use crate::detectors::Settings;
 use crate::device::Device;
+use crate::resident::DeviceArray;
 
 /// Keypoints cross the border as rows of x, y, size, angle and response.
 fn as_keypoints<'a>(rows: &'a PyReadonlyArray2<f32>) -> PyResult<&'a [Keypoint]> {
@@ -54,9 +55,19 @@ impl Features {
         }
     }
 
+    /// They are not copied if they are on that device.
+    fn descriptors_on(&self, device: &Bound<Device>) -> PyResult<DeviceArray> {
+        Ok(DeviceArray::of_rows(device, call(device, None, |device| device.upload(self.0.descriptors()))?))
+    }
+
     fn laplacians<'py>(this: &Bound<'py, Self>) -> Option<Bound<'py, PyArrayDyn<i8>>> {
         // SAFETY: as above.
         this.get().0.laplacians().map(|signs| unsafe { lend(this, signs, &[signs.len()]) })
+    }
+
+    fn row_type(&self) -> String {
+        let rows = self.0.descriptors().view();
+        format!("{} x {}", rows.width(), rows.element_type())
     }
 
     fn metric(&self) -> String {

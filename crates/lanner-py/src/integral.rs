@@ -5,6 +5,7 @@ use pyo3::prelude::*;
 use crate::arrays::Input;
 use crate::calls::{call, exception};
 use crate::device::Device;
+use crate::resident::DeviceArray;
 use crate::results::empty;
 
 #[pyfunction]
@@ -14,9 +15,14 @@ pub fn integral<'py>(
     image: Input,
     kind: &str,
     wrap: bool,
+    as_floats: bool,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let options = IntegralOptions { kind: kind.parse().map_err(exception)?, wrap };
-    match options.sum_type(image.view()?.element_type()) {
+    let (options, pixels) = (IntegralOptions { kind: kind.parse().map_err(exception)?, wrap }, image.view()?);
+    match if as_floats { SumType::F64 } else { options.sum_type(pixels.element_type()) } {
+        _ if matches!(image, Input::Resident(_)) && !as_floats => {
+            let sums = call(device, progress, |device| lanner::integral(device, pixels, &options))?;
+            Ok(Bound::new(device.py(), DeviceArray::of_sums(device, sums, image.dimensions()))?.into_any())
+        }
         SumType::U32 => sums_of::<u32>(device, progress, &image, &options),
         SumType::I64 => sums_of::<i64>(device, progress, &image, &options),
         SumType::F64 => sums_of::<f64>(device, progress, &image, &options),

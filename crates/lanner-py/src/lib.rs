@@ -6,11 +6,15 @@ mod cascade;
 mod correlation;
 mod detectors;
 mod device;
+mod dlpack;
+mod extremes;
 mod features;
 mod find;
 mod integral;
 mod knn;
 mod matching;
+mod opencv;
+mod resident;
 mod results;
 
 use pyo3::prelude::*;
@@ -21,6 +25,12 @@ fn run_command(py: Python, command_line: Vec<std::ffi::OsString>) -> u8 {
     py.detach(|| lanner_cli::run(command_line))
 }
 
+/// Replaces a file by the one whose path `fill` gets, unless that raises.
+#[pyfunction]
+fn replace_file(path: std::path::PathBuf, fill: &Bound<PyAny>) -> PyResult<()> {
+    lanner_cli::replace_file(&path, |temporary| fill.call1((temporary.path(),)).map(drop))
+}
+
 #[pymodule]
 mod _lanner {
     #[pymodule_export]
@@ -29,15 +39,20 @@ mod _lanner {
 
     #[pymodule_export]
     use crate::{
-        arrays::{DeviceArray, imread},
+        arrays::imread,
         cascade::Cascade,
         correlation::{Template, correlate},
         device::{Device, DeviceInfo, Stats, devices},
+        dlpack::{borrow_tensor, lend_tensor},
+        extremes::extremes,
         features::{Features, batch_features, detect_features},
         find::{Finder, find, find_many},
         integral::integral,
         knn::{TrainSet, holds_floats, knn, radius_search},
         matching::{Matches, find_homography, match_features, match_images},
+        opencv::{bgr_to_gray, fit_homography, group_rectangles, perspective_transform},
+        replace_file,
+        resident::{DeviceArray, upload_bytes},
         run_command,
     };
 }

@@ -36,6 +36,10 @@ impl Matches {
         Ok(PyArray1::from_iter(py, self.read(py)?.iter().map(|pair| pair.image as i32)))
     }
 
+    fn has_points(&self, py: Python) -> bool {
+        !matches!(py.detach(|| self.0.points()), Err(lanner::Error::InvalidInput(_)))
+    }
+
     fn points<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyArrayDyn<f32>>> {
         let matches = &this.get().0;
         let points = this.py().detach(|| matches.points()).map_err(exception)?;

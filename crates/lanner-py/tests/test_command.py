@@ -152,3 +152,7 @@ def test_knn_names_what_is_wrong_with_a_file(tmp_path):
         assert cause in result.stderr
     assert "would be overwritten" in run("knn", good, good, "-o", good).stderr
     assert not (tmp_path / "out.npz").exists()
+
+
+def test_shells_get_completions():
+    assert "--min-score" in run("completions", "bash").stdout

@@ -96,3 +96,12 @@ def test_a_forked_child_can_use_the_cpu_and_is_told_about_the_gpu(device):
         print(os.wait()[1])
     """
     assert run_python(code) == ("2000\n0\n" if device.name == "cpu" else "2000\nTrue\n0\n")
+
+
+def test_importing_loads_no_driver_and_no_other_package():
+    script = (
+        "import sys, lanner; print(open('/proc/self/maps').read() if sys.platform == 'linux' else '', *sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert not [name for name in ("libcuda", "libvulkan", "cv2", "torch") if name in loaded]
+    assert "lanner._lanner" in loaded

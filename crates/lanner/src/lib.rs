@@ -24,6 +24,7 @@ mod count;
 mod device;
 mod error;
 mod features;
+mod files;
 mod find;
 mod homography;
 mod image_matching;
@@ -44,8 +45,8 @@ mod sift;
 mod stored;
 mod surf;
 
-pub use array::{Array, ArrayView, Color, Element, ElementType, imread};
-pub use cascade::{Cascade, DetectOptions, Detection};
+pub use array::{Array, ArrayView, CudaRows, Element, ElementType};
+pub use cascade::{Cascade, DetectOptions, Detection, group_boxes};
 pub use correlation::{
     Algorithm, CorrelateOptions, Location, Method, Mode, Template, TemplateOptions, convolve, convolve_into, correlate,
     correlate_into, match_template,
@@ -53,12 +54,13 @@ pub use correlation::{
 pub use device::{Device, DeviceInfo, DeviceOptions, devices, parse_bytes};
 pub use error::{Error, Result};
 pub use features::{Detector, Features, Keypoint};
+pub use files::{Color, imread};
 pub use find::{FindOptions, Finder, Hit, find, find_many};
-pub use homography::{Homography, HomographyOptions, PointPairs, find_homography};
+pub use homography::{Homography, HomographyOptions, PointPairs, find_homography, fit_homography};
 pub use image_matching::{ImageMatchOptions, ImageMatches, match_images};
 pub use integral::{Integral, IntegralKind, IntegralOptions, Sum, SumType, integral, integral_into};
 pub use knn::{Descriptors, KnnOptions, Metric, NeighborLists, Neighbors, RadiusOptions, TrainSet, knn, radius_search};
-pub use lanner_gpu::{Progress, Stats};
+pub use lanner_gpu::{CudaMemory, Progress, Stats};
 pub use matching::{Match, MatchOptions, Matches, match_features};
 pub use orb::{OrbOptions, OrbScore, orb, orb_describe};
 pub use sift::{SiftOptions, sift, sift_describe};

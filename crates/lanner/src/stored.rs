@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use bytemuck::Pod;
-use lanner_gpu::{Buffer, Gpu, Job, Reporter, Result};
+use lanner_gpu::{Buffer, CudaMemory, Gpu, Job, Reporter, Result};
 
 /// An immutable list on the host, on a GPU, or on both once the host has read it.
 pub struct Stored<T> {
@@ -52,6 +52,10 @@ impl<T: Pod> Stored<T> {
     /// The buffer, if the values are on this GPU.
     pub fn on(&self, gpu: &Gpu) -> Option<&Buffer> {
         self.resident.as_ref().map(|(_, buffer)| buffer).filter(|buffer| gpu.owns(buffer))
+    }
+
+    pub fn cuda_memory(&self) -> Option<CudaMemory> {
+        self.resident.as_ref().and_then(|(gpu, buffer)| gpu.lend(buffer))
     }
 
     /// What [`bind`](Self::bind) takes from a job's reservation.

@@ -2,6 +2,7 @@
 
 mod context;
 mod graph;
+mod sharing;
 mod stream;
 
 use std::ffi::CString;
@@ -11,6 +12,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use cudarc::driver::{DriverError, result};
 
 use self::context::{Context, Owned};
+pub use self::sharing::{BORROW_ALIGNMENT, CudaMemory};
 use crate::backend::{Backend, Handle, Limits, Stream};
 use crate::copiers::Copiers;
 use crate::{Adapter, Error, Result, Target, Variant};
@@ -77,10 +79,11 @@ pub fn open(index: usize, copiers: Arc<Copiers>) -> Result<(Adapter, Arc<dyn Bac
         cubes: i32::MAX as u32,
         processors: attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as u32,
     };
-    Ok((adapter, Arc::new(Cuda { context, limits, copiers })))
+    Ok((adapter, Arc::new(Cuda { card: index, context, limits, copiers })))
 }
 
-struct Cuda {
+pub struct Cuda {
+    card: usize,
     context: Arc<Context>,
     limits: Limits,
     copiers: Arc<Copiers>,
@@ -132,6 +135,10 @@ impl Backend for Cuda {
 
     fn open_stream(&self) -> Result<Box<dyn Stream>> {
         Ok(Box::new(stream::CudaStream::open(&self.context, self.copiers.clone())?))
+    }
+
+    fn as_cuda(&self) -> Option<&Self> {
+        Some(self)
     }
 
     fn share(&self, threads: usize, copy: &(dyn Fn() -> Result<()> + Sync)) -> Result<()> {

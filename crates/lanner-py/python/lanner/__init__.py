@@ -7,6 +7,7 @@ the share that is done. An exception from it, or Ctrl-C, stops the call. Calls r
 """
 
 from lanner import _lanner
+from lanner._archives import load, save
 from lanner._arrays import imread
 from lanner._cascade import Cascade, Detections
 from lanner._correlation import convolve, correlate
@@ -55,11 +56,13 @@ __all__ = [
     "imread",
     "integral",
     "knn",
+    "load",
     "match",
     "match_images",
     "match_template",
     "orb",
     "radius_search",
+    "save",
     "sift",
     "surf",
 ]

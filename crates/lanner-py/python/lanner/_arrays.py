@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from lanner import _lanner
+from lanner._devices import card_of
 from lanner._errors import InvalidInputError
 from lanner._lanner import DeviceArray
+from lanner._tensors import as_array, on_host, packed_copy
 
 Image: TypeAlias = NDArray[np.uint8] | NDArray[np.uint16] | NDArray[np.float32]
 Size: TypeAlias = int | tuple[int, int] | None
@@ -22,9 +24,9 @@ def packed(array: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
 
 
 def as_image(image: ArrayLike | DeviceArray, name: str) -> Image | DeviceArray:
-    if isinstance(image, DeviceArray):
-        return image
-    array = np.asarray(image)
+    array = as_array(image)
+    if isinstance(array, DeviceArray):
+        return array
     if array.ndim not in (2, 3):
         got = f"has shape {array.shape}" if array.ndim else f"is {type(image).__name__}"
         raise InvalidInputError(f"{name} {got}, but must be an array of height x width, or height x width x channels")
@@ -35,17 +37,22 @@ def as_image(image: ArrayLike | DeviceArray, name: str) -> Image | DeviceArray:
     raise InvalidInputError(f"{name} holds {array.dtype}, but must hold uint8, uint16 or floats")
 
 
+def as_upload(array: ArrayLike | DeviceArray) -> Image | DeviceArray:
+    """A tensor is copied, since its owner may change it."""
+    return as_image(array if card_of(array) is None else packed_copy(array), "array")
+
+
 def as_images(images: Iterable[ArrayLike | DeviceArray]) -> list[Image | DeviceArray]:
-    if isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] <= 4:
-        raise InvalidInputError(f"images has shape {images.shape}, which is one colour image; put it in a list")
+    if len(shape := tuple(getattr(images, "shape", ()))) == 3 and shape[2] <= 4:
+        raise InvalidInputError(f"images has shape {shape}, which is one colour image; put it in a list")
     return [as_image(image, "image") for image in images]
 
 
 def as_numbers(values: ArrayLike | DeviceArray) -> NDArray[Any] | DeviceArray:
     """Booleans and integers of a type that images do not have, as in a plain list, become floats."""
-    if isinstance(values, DeviceArray):
-        return values
-    array = np.asarray(values)
+    array = as_array(values)
+    if isinstance(array, DeviceArray):
+        return array
     return (
         array.astype(np.float32)
         if array.dtype.kind in "bi" or (array.dtype.kind == "u" and array.itemsize > 2)
@@ -54,11 +61,9 @@ def as_numbers(values: ArrayLike | DeviceArray) -> NDArray[Any] | DeviceArray:
 
 
 def as_mask(mask: ArrayLike | DeviceArray) -> Image | DeviceArray:
-    if isinstance(mask, DeviceArray):
-        return mask
-    array = np.asarray(mask)
-    if array.dtype != np.uint8 and array.ndim:
-        array = array.astype(bool, copy=False).view(np.uint8)
+    array = as_array(mask)
+    if array.dtype != np.uint8 and array.shape:
+        array = np.asarray(array).astype(bool, copy=False).view(np.uint8)
     return as_image(array, "mask")
 
 
@@ -69,7 +74,7 @@ def is_flexible(array: NDArray[Any]) -> bool:
 
 def as_descriptors(rows: ArrayLike, name: str, metric: str | None) -> NDArray[np.uint8] | NDArray[np.float32]:
     """Integers become bytes if they all fit. Booleans are bits for the Hamming metrics."""
-    array = np.asarray(rows)
+    array = on_host(rows)
     if array.ndim != 2 or array.dtype.kind not in "biuf":
         got = f"{array.dtype} of shape {array.shape}" if array.ndim else type(rows).__name__
         raise InvalidInputError(f"{name} is {got}, but must be rows of numbers")
@@ -84,7 +89,7 @@ def as_descriptors(rows: ArrayLike, name: str, metric: str | None) -> NDArray[np
 
 def as_points(points: ArrayLike, name: str) -> NDArray[np.float64]:
     """N x 2, from that shape or OpenCV's N x 1 x 2."""
-    array = packed(points, np.float64)
+    array = packed(on_host(points), np.float64)
     if array.size and array.shape[1:] not in ((2,), (1, 2)):
         raise InvalidInputError(f"{name} has shape {array.shape}, but must be N x 2")
     return array.reshape(-1, 2)

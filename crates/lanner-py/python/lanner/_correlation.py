@@ -37,7 +37,7 @@ def correlate(
 ) -> Any:
     """At each position, the sum of the products of the kernel and the pixels under it, as float32.
 
-    The result is a NumPy array, or a `DeviceArray` if the image is one.
+    The result is a NumPy array, or a `DeviceArray` if the image is on a device.
 
     Args:
         image: Up to 4 channels of numbers, each of which is filtered by itself.

@@ -12,6 +12,7 @@ from lanner._devices import DeviceLike, device_of, resolve
 from lanner._errors import InvalidInputError
 from lanner._features import Features
 from lanner._lanner import Device, DeviceArray
+from lanner._tensors import as_array
 
 NativeSide: TypeAlias = Image | DeviceArray | _lanner.Features | _lanner.TrainSet
 
@@ -29,7 +30,7 @@ class TrainSet:
         *,
         device: DeviceLike = None,
     ) -> None:
-        is_one = isinstance(images, DeviceArray | Features) or (isinstance(images, np.ndarray) and images.ndim < 3)
+        is_one = isinstance(images, DeviceArray | Features) or getattr(images, "ndim", 3) < 3
         listed: list[Any] = [images] if is_one else list(images)  # type: ignore[arg-type]
         self._device: Device = resolve(device, device_of(*listed))
         names = [f"image {index}" for index in range(len(listed))]
@@ -62,13 +63,12 @@ def as_sides(sides: Sequence[Side], names: Sequence[str], metric: str | None) ->
     for side, name in zip(sides, names, strict=True):
         if isinstance(side, Features | TrainSet):
             natives.append(side._native)
-        elif isinstance(side, DeviceArray):
-            natives.append(side)
+        elif isinstance(array := as_array(side), DeviceArray):
+            natives.append(array)
         else:
-            array = np.asarray(side)
             if is_flexible(array):
                 flexible.append(len(natives))
-            natives.append(as_descriptors(array, name, metric))
+            natives.append(as_descriptors(array if array.ndim else side, name, metric))
     if flexible and any(map(_lanner.holds_floats, natives)):
         for index in flexible:
             natives[index] = np.asarray(natives[index], np.float32)

@@ -11,12 +11,13 @@ from lanner._errors import InvalidInputError
 from lanner._features import Features
 from lanner._lanner import DeviceArray
 from lanner._settings import OrbSettings, Settings, SiftSettings, SurfSettings, settings_of
+from lanner._tensors import on_host
 
 
 def _as_keypoints(keypoints: Features | ArrayLike) -> NDArray[np.float32]:
     if isinstance(keypoints, Features):
         return keypoints._keypoints
-    rows = np.asarray(keypoints, np.float32)
+    rows = on_host(keypoints).astype(np.float32)
     if rows.size and rows.shape[1:] != (4,):
         raise InvalidInputError(f"keypoints has shape {rows.shape}, but must be N x 4 of x, y, size and angle")
     return packed(np.pad(rows.reshape(-1, 4), ((0, 0), (0, 1))), np.float32)

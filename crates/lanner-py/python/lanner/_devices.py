@@ -1,6 +1,8 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
+import numpy as np
+
 from lanner._lanner import Device, DeviceArray
 
 DeviceLike: TypeAlias = Device | str | None
@@ -8,14 +10,25 @@ Progress: TypeAlias = Callable[[float], object] | None
 
 # Opening a GPU takes a moment, so a device given by name stays open. All names of a device share it.
 _opened: dict[str, Device] = {}
+# DLPack's codes of plain and of managed memory.
+_CUDA_KINDS = 2, 13
+
+
+def card_of(value: object) -> int | None:
+    """CUDA's number of the card that holds another library's tensor."""
+    locate = None if isinstance(value, (np.ndarray, DeviceArray)) else getattr(value, "__dlpack_device__", None)
+    kind, card = locate() if locate else (None, None)
+    return card if kind in _CUDA_KINDS else None
 
 
 def device_of(*inputs: object) -> Device | None:
-    """The device of the first input that was uploaded to one or made on one."""
+    """The device of the first input that is on one or was made on one."""
     for one in inputs:
         home = one.device if isinstance(one, DeviceArray) else getattr(one, "_device", None)
         if isinstance(home, Device):
             return home
+        if (card := card_of(one)) is not None:
+            return resolve(f"cuda:{card}")
     return None
 
 

@@ -8,11 +8,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from lanner import _lanner
 from lanner._arrays import as_descriptors, as_points, packed
+from lanner._devices import DeviceLike, resolve
 from lanner._errors import InvalidInputError
-from lanner._lanner import Device
+from lanner._lanner import Device, DeviceArray
+from lanner._results import Arrays, Result
+from lanner._tensors import on_host, upload_any
 
 
-class Features:
+class Features(Result):
     """Keypoints and their descriptors. Made on a GPU, they stay there; the read-only arrays are fetched on first use.
 
     `features[index]` takes a subset by a slice, indices or a boolean array.
@@ -31,7 +34,7 @@ class Features:
         metric: str = "l2",
     ) -> None:
         xy = as_points(points, "points")
-        columns = {"sizes": sizes, "angles": angles, "responses": responses}
+        columns = {"sizes": on_host(sizes), "angles": on_host(angles), "responses": on_host(responses)}
         for name, column in columns.items():
             if np.shape(column) != (len(xy),):
                 raise InvalidInputError(f"there are {len(xy)} points, but {name} has shape {np.shape(column)}")
@@ -93,5 +96,26 @@ class Features:
         subset.laplacians = None if self.laplacians is None else self.laplacians[rows]
         return subset
 
+    def _columns(self) -> dict[str, NDArray[Any]]:
+        columns = {"points": self.points, "sizes": self.sizes, "angles": self.angles, "responses": self.responses}
+        return columns if self.laplacians is None else {**columns, "laplacians": self.laplacians}
+
+    def _arrays(self) -> Arrays:
+        metric = np.frombuffer(self.metric.encode(), np.uint8)
+        return {**self._columns(), "descriptors": self.descriptors, "metric": metric}
+
+    @classmethod
+    def _from_arrays(cls, arrays: Arrays) -> Features:
+        points, sizes, angles, responses = (arrays[name] for name in ("points", "sizes", "angles", "responses"))
+        features = cls(points, sizes, angles, responses, arrays["descriptors"], arrays["metric"].tobytes().decode())
+        features.laplacians = arrays.get("laplacians")
+        return features
+
+    def to_device(self, device: DeviceLike = None) -> dict[str, DeviceArray]:
+        """Its arrays by name, for `from_dlpack`. Descriptors that are on the device are not copied."""
+        chosen = resolve(device, self._device)
+        columns = {name: upload_any(chosen, column) for name, column in self._columns().items()}
+        return {**columns, "descriptors": self._native.descriptors_on(chosen)}
+
     def __repr__(self) -> str:
-        return f"<Features: {len(self)}>"
+        return f"<Features: {len(self)} of {self._native.row_type()}, by {self.metric}>"

@@ -1,5 +1,5 @@
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -32,6 +32,18 @@ class Hit:
     """The normed correlation with the image's pixels, at most 1."""
     corners: NDArray[np.float64] = field(repr=False, compare=False)
     """4 x 2, of the template's outer edge: top left, top right, bottom right and bottom left."""
+
+
+_NUMBERS = "x", "y", "angle", "scale", "score"
+
+
+def arrays_of_hits(hits: list[Hit]) -> dict[str, NDArray[np.float64]]:
+    arrays = {name: np.array([getattr(hit, name) for hit in hits], np.float64) for name in (*_NUMBERS, "corners")}
+    return arrays | {"corners": arrays["corners"].reshape(-1, 4, 2)}
+
+
+def hits_from_arrays(arrays: Mapping[str, NDArray[np.float64]]) -> list[Hit]:
+    return _hits_of(np.column_stack([*(arrays[name] for name in _NUMBERS), arrays["corners"].reshape(-1, 8)]))
 
 
 def _as_range(ends: Range, name: str) -> tuple[float, float]:

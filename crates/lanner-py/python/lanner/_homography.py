@@ -1,3 +1,5 @@
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +10,11 @@ from lanner._arrays import as_points
 from lanner._devices import DeviceLike, Progress, resolve
 from lanner._errors import InvalidInputError
 from lanner._matching import Matches
+from lanner._results import Arrays, Result
 
 
 @dataclass(frozen=True, eq=False)
-class Homography:
+class Homography(Result):
     """A plane-to-plane mapping and the pairs that support it."""
 
     matrix: NDArray[np.float64]
@@ -24,12 +27,27 @@ class Homography:
         mapped = as_points(points, "points") @ self.matrix[:, :2].T + self.matrix[:, 2]
         return mapped[:, :2] / mapped[:, 2:]
 
+    def _arrays(self) -> Arrays:
+        return {"matrix": self.matrix, "inliers": self.inliers}
+
+    @classmethod
+    def _from_arrays(cls, arrays: Arrays) -> Homography:
+        return cls(arrays["matrix"], arrays["inliers"])
+
     def __repr__(self) -> str:
         return f"<Homography: {self.inliers.sum()} inliers of {len(self.inliers)}>"
 
 
 def as_homography(found: tuple[NDArray[np.float64], NDArray[np.bool_]] | None) -> Homography | None:
     return None if found is None else Homography(found[0].reshape(3, 3), found[1])
+
+
+def _points_of(loaded: Matches) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    if len(np.unique(loaded.images)) > 1:
+        raise InvalidInputError("these matches are into several images; pass the points of those into one")
+    # Any four matches fit a homography, so they are no evidence of one.
+    src, dst = (as_points(points if len(points) > 4 else [], "points") for points in loaded.points())
+    return src, dst
 
 
 def find_homography(
@@ -55,7 +73,8 @@ def find_homography(
     """
     options = threshold, confidence, max_iterations, seed
     if isinstance(src, Matches) and dst is None:
-        found = _lanner.find_homography(resolve(device, src._device), progress, src._native, options)
+        pairs = _points_of(src) if src._native is None else src._native
+        found = _lanner.find_homography(resolve(device, src._device), progress, pairs, options)
     elif not isinstance(src, Matches) and dst is not None:
         points = as_points(src, "src"), as_points(dst, "dst")
         found = _lanner.find_homography(resolve(device), progress, points, options)

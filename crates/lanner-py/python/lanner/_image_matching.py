@@ -1,3 +1,5 @@
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,17 +12,30 @@ from lanner._features import Features
 from lanner._homography import Homography, as_homography
 from lanner._lanner import DeviceArray
 from lanner._matching import Matches
+from lanner._results import Arrays, Result, nested, part_of
 from lanner._settings import settings_of
 
 
 @dataclass(frozen=True, eq=False)
-class ImageMatches:
+class ImageMatches(Result):
     """The result of `match_images`."""
 
     features: tuple[Features, Features]
     matches: Matches
     homography: Homography | None
     """From the first image to the second, unless no model has more support than chance would give."""
+
+    def _arrays(self) -> Arrays:
+        arrays = nested("homography", self.homography._arrays()) if self.homography else {}
+        for name, part in [("a", self.features[0]), ("b", self.features[1]), ("matches", self.matches)]:
+            arrays |= nested(name, part._arrays())
+        return arrays
+
+    @classmethod
+    def _from_arrays(cls, arrays: Arrays) -> ImageMatches:
+        a, b = (Features._from_arrays(part_of(arrays, name)) for name in "ab")
+        model, matches = part_of(arrays, "homography"), Matches._from_arrays(part_of(arrays, "matches"))
+        return cls((a, b), matches, Homography._from_arrays(model) if model else None)
 
 
 def match_images(
@@ -52,4 +67,4 @@ def match_images(
     settings = threshold, confidence, max_iterations, seed
     first, second, matches, found = _lanner.match_images(chosen, progress, images, ratio, bool(cross_check), settings)
     both = Features._wrap(first, chosen), Features._wrap(second, chosen)
-    return ImageMatches(both, Matches(matches, chosen), as_homography(found))
+    return ImageMatches(both, Matches._wrap(matches, chosen), as_homography(found))

@@ -1,6 +1,6 @@
 from typing import Any
 
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from lanner import _lanner
 from lanner._arrays import as_image
@@ -15,8 +15,10 @@ def integral(
     wrap: bool = False,
     device: DeviceLike = None,
     progress: Progress = None,
-) -> NDArray[Any]:
+) -> Any:
     """The integral image of each channel, one row and one column larger: int64 for integers, float64 for floats.
+
+    The result is a NumPy array, or a `DeviceArray` if the image is on a device.
 
     Args:
         image: Up to 4 channels of uint8, uint16 or floats.
@@ -24,4 +26,4 @@ def integral(
         wrap: Keep only the low 32 bits, as uint32. Wrapping arithmetic then still gives any box whose own sum fits.
     """
     pixels = as_image(image, "image")
-    return _lanner.integral(resolve(device, device_of(pixels)), progress, pixels, kind, bool(wrap))
+    return _lanner.integral(resolve(device, device_of(pixels)), progress, pixels, kind, bool(wrap), False)

@@ -1,10 +1,16 @@
-import numpy as np
+from typing import Any
+
 from numpy.typing import ArrayLike, NDArray
 
 from lanner import _lanner
 from lanner._descriptors import Side, search_arguments
 from lanner._devices import DeviceLike, Progress, device_of, resolve
-from lanner._lanner import DeviceArray
+from lanner._lanner import Device, DeviceArray
+from lanner._tensors import is_resident, upload_any
+
+
+def _beside(query: Side, device: Device, *tables: NDArray[Any]) -> tuple[Any, ...]:
+    return tuple(upload_any(device, table) for table in tables) if is_resident(query) else tables
 
 
 def knn(
@@ -16,7 +22,7 @@ def knn(
     mask: ArrayLike | DeviceArray | None = None,
     device: DeviceLike = None,
     progress: Progress = None,
-) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+) -> tuple[Any, ...]:
     """Finds each query's nearest train rows, exactly.
 
     Args:
@@ -28,10 +34,12 @@ def knn(
     Returns:
         Indices and distances, each N x k, nearest first. Ties go to the lowest index. A missing neighbour is -1 at
         infinity. With `dot` the distances are products, greatest first, and a missing one is minus infinity.
+        They are int32 and float32, in NumPy arrays or, if the query is an array on a device, in a `DeviceArray` each.
     """
     arguments = search_arguments((query, train), ("query", "train"), metric, mask)
-    indices, distances = _lanner.knn(resolve(device, device_of(train, query)), progress, *arguments, k)
-    return indices.reshape(-1, k), distances.reshape(-1, k)
+    chosen = resolve(device, device_of(train, query))
+    indices, distances = _lanner.knn(chosen, progress, *arguments, k)
+    return _beside(query, chosen, indices.reshape(-1, k), distances.reshape(-1, k))
 
 
 def radius_search(
@@ -43,7 +51,7 @@ def radius_search(
     mask: ArrayLike | DeviceArray | None = None,
     device: DeviceLike = None,
     progress: Progress = None,
-) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
+) -> tuple[Any, ...]:
     """Finds every train row at most `radius` from a query, or with `dot` every product of at least that.
 
     The other arguments are those of `knn`.
@@ -52,4 +60,5 @@ def radius_search(
         Offsets, indices and distances. Query `q` has the entries `offsets[q]:offsets[q + 1]`, nearest first.
     """
     arguments = search_arguments((query, train), ("query", "train"), metric, mask)
-    return _lanner.radius_search(resolve(device, device_of(train, query)), progress, *arguments, radius)
+    chosen = resolve(device, device_of(train, query))
+    return _beside(query, chosen, *_lanner.radius_search(chosen, progress, *arguments, radius))

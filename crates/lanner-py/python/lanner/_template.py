@@ -1,12 +1,12 @@
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from lanner import _lanner
 from lanner._arrays import Image, Size, as_image, as_mask, as_numbers, as_size
 from lanner._devices import DeviceLike, Progress, device_of, resolve
 from lanner._lanner import DeviceArray
+from lanner._tensors import as_array
 
 
 class Location(NamedTuple):
@@ -18,8 +18,8 @@ class Location(NamedTuple):
 
 
 def _as_weights(mask: ArrayLike | DeviceArray) -> Image | DeviceArray:
-    is_weighted = not isinstance(mask, DeviceArray) and np.asarray(mask).dtype.kind == "f"
-    return as_image(mask, "mask") if is_weighted else as_mask(mask)
+    array = as_array(mask)
+    return as_image(array, "mask") if array.dtype.kind == "f" else as_mask(array)
 
 
 class Template:
@@ -49,7 +49,7 @@ class Template:
     def scores(self, image: ArrayLike | DeviceArray, *, device: DeviceLike = None, progress: Progress = None) -> Any:
         """A float32 score for each place where the template lies inside the image.
 
-        The result is a NumPy array, or a `DeviceArray` if the image is one.
+        The result is a NumPy array, or a `DeviceArray` if the image is on a device.
         """
         return self._native.scores(
             resolve(device, device_of(image, self)), progress, as_image(as_numbers(image), "image")

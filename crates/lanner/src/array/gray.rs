@@ -16,6 +16,32 @@ impl ArrayView<'_> {
         }
         Ok(gray)
     }
+
+    /// As [`to_gray`](Self::to_gray), for pixels in OpenCV's order: blue, green, red and perhaps alpha.
+    pub fn bgr_to_gray(&self) -> Result<Array> {
+        #[inline(always)]
+        fn convert<T: Element, const CHANNELS: usize>(rows: Rows) -> Array {
+            let mut gray = Array::zeros(Shape { channels: 1, ..rows.shape });
+            for (y, row) in gray.values_mut::<T>().chunks_exact_mut(rows.shape.width.max(1)).enumerate() {
+                for (gray, pixel) in row.iter_mut().zip(rows.row::<T>(y).as_chunks::<CHANNELS>().0) {
+                    *gray = T::luma([pixel[2], pixel[1], pixel[0]]);
+                }
+            }
+            gray
+        }
+        if self.shape.channels < 3 {
+            return self.to_gray();
+        }
+        let rows = self.rows()?;
+        Ok(dispatch!(Level::new(), _ => match (self.shape.element, self.shape.channels) {
+            (ElementType::U8, 3) => convert::<u8, 3>(rows),
+            (ElementType::U8, _) => convert::<u8, 4>(rows),
+            (ElementType::U16, 3) => convert::<u16, 3>(rows),
+            (ElementType::U16, _) => convert::<u16, 4>(rows),
+            (ElementType::F32, 3) => convert::<f32, 3>(rows),
+            (ElementType::F32, _) => convert::<f32, 4>(rows),
+        }))
+    }
 }
 
 impl Rows<'_> {

@@ -1,17 +1,18 @@
 //! Images and descriptor sets: both are rows of numbers, on the host or on a GPU.
 
+mod convert;
+mod cuda;
 #[cfg(feature = "kernel-source")]
 pub(crate) mod element;
 mod gray;
 pub(crate) mod luma;
-mod read;
 pub(crate) mod survey;
 mod view;
 pub(crate) mod white;
 
 use bytemuck::Pod;
 
-pub use self::read::{Color, imread};
+pub use self::cuda::CudaRows;
 pub use self::view::ArrayView;
 pub(crate) use self::view::Rows;
 use crate::Result;
@@ -87,6 +88,12 @@ pub(crate) struct Shape {
 }
 
 impl Shape {
+    pub fn checked(width: usize, height: usize, channels: usize, element: ElementType) -> Result<Self> {
+        require!((1..=4).contains(&channels), "an image has 1 to 4 channels, not {channels}");
+        require!(width.max(height) <= i32::MAX as usize, "{width}x{height} is over the limit of 2^31 - 1 on a side");
+        Ok(Self { width, height, channels, element })
+    }
+
     pub fn plane(width: usize, height: usize, element: ElementType) -> Self {
         Self { width, height, channels: 1, element }
     }
@@ -158,6 +165,11 @@ impl Array {
     /// Borrows the array as an input, without moving it.
     pub fn view(&self) -> ArrayView<'_> {
         self.into()
+    }
+
+    /// Gives up the memory: the values row after row, and zeros up to a whole word.
+    pub fn into_words(self) -> Result<Vec<u32>> {
+        Ok(self.words.into_host()?)
     }
 
     /// The values row after row, copied from the GPU on first use. Fails if `T` is not the array's type.

@@ -42,15 +42,14 @@ impl<'a> ArrayView<'a> {
         channels: usize,
         stride: usize,
     ) -> Result<Self> {
-        require!((1..=4).contains(&channels), "an image has 1 to 4 channels, not {channels}");
+        let shape = Shape::checked(width, height, channels, T::TYPE)?;
         let row = width.saturating_mul(channels);
         require!(stride >= row, "the stride {stride} is less than a row of {row} values");
         let needed = if height == 0 { 0 } else { (height - 1).saturating_mul(stride).saturating_add(row) };
         require!(values.len() >= needed, "{height} rows of {row} need {needed} values, but there are {}", values.len());
-        require!(width.max(height) <= i32::MAX as usize, "{width}x{height} is over the limit of 2^31 - 1 on a side");
         let source =
             Source::Slice { bytes: bytemuck::cast_slice(values), stride: stride.saturating_mul(size_of::<T>()) };
-        Ok(Self { shape: Shape { width, height, channels, element: T::TYPE }, source })
+        Ok(Self { shape, source })
     }
 
     /// Pixels in a row, or values in a descriptor.

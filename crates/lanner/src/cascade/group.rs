@@ -11,9 +11,7 @@ const TOLERANCE: f64 = 0.2;
 pub fn objects(windows: Vec<Detection>, image: &ArrayView, options: &DetectOptions) -> Vec<Detection> {
     let mut objects = windows;
     if options.min_neighbors > 0 {
-        objects = means(objects);
-        objects.retain(|object| object.neighbors > options.min_neighbors);
-        objects = without_nested(objects);
+        objects = group_boxes(objects, options.min_neighbors, TOLERANCE);
     }
     objects.retain_mut(|object| {
         object.width = object.width.min(image.width().saturating_sub(object.x));
@@ -26,6 +24,15 @@ pub fn objects(windows: Vec<Detection>, image: &ArrayView, options: &DetectOptio
         return objects.into_iter().rev().max_by_key(|object| object.width * object.height).into_iter().collect();
     }
     objects
+}
+
+/// The mean of each set of more than `min_neighbors` alike boxes, without those that lie in a stronger one.
+///
+/// Boxes are alike if no edge differs by more than `tolerance` times their mean side. Cascades use 0.2.
+pub fn group_boxes(boxes: Vec<Detection>, min_neighbors: usize, tolerance: f64) -> Vec<Detection> {
+    let mut objects = means(boxes, tolerance);
+    objects.retain(|object| object.neighbors > min_neighbors);
+    without_nested(objects, tolerance)
 }
 
 /// Calls `visit` with each index among `rows` whose box has its corner in the columns. The boxes are ordered by `y` and `x`.
@@ -70,7 +77,7 @@ impl Sets {
 }
 
 /// The mean of each set of windows that are linked by being alike.
-fn means(mut windows: Vec<Detection>) -> Vec<Detection> {
+fn means(mut windows: Vec<Detection>, tolerance: f64) -> Vec<Detection> {
     let size = |window: &Detection| (window.width, window.height);
     windows.sort_unstable_by_key(|window| (size(window), window.y, window.x));
     let (mut sets, mut sizes, mut start) = (Sets((0..windows.len()).collect()), Vec::new(), 0);
@@ -78,22 +85,29 @@ fn means(mut windows: Vec<Detection>) -> Vec<Detection> {
         sizes.push(start..start + alike.len());
         start += alike.len();
     }
-    // Widths and heights rise together.
     for (index, smaller) in sizes.iter().enumerate() {
         let (width, height) = size(&windows[smaller.start]);
-        let reach = (TOLERANCE * (width + height) as f64 * 0.5) as usize;
+        let reach_with = |other: usize| (tolerance * (width + height.min(other)) as f64 * 0.5) as u32 as usize;
+        // These are no narrower, but may be lower.
         for larger in &sizes[index..] {
-            let growth = [windows[larger.start].width - width, windows[larger.start].height - height];
-            if growth[0].max(growth[1]) > 2 * reach {
+            let (wide, high) = size(&windows[larger.start]);
+            let reach = reach_with(high);
+            if wide - width > 2 * reach_with(height) {
                 break;
+            } else if (wide - width).max(high.abs_diff(height)) > 2 * reach {
+                continue;
             }
-            let near = |edge: usize, growth| edge.saturating_sub(reach)..(edge + reach + 1).saturating_sub(growth);
+            // Where the other's first edge may be, so that both its edges are near.
+            let near = |edge: usize, own: usize, other: usize| {
+                (edge + own.saturating_sub(other)).saturating_sub(reach)
+                    ..(edge + reach + 1).saturating_sub(other.saturating_sub(own))
+            };
             let mut rows = larger.start..larger.start;
             for own in smaller.clone() {
-                let ys = near(windows[own].y, growth[1]);
+                let ys = near(windows[own].y, height, high);
                 rows.start += windows[rows.start..larger.end].iter().take_while(|other| other.y < ys.start).count();
                 rows.end += windows[rows.end..larger.end].iter().take_while(|other| other.y < ys.end).count();
-                let (xs, mut name) = (near(windows[own].x, growth[0]), sets.find(own));
+                let (xs, mut name) = (near(windows[own].x, width, wide), sets.find(own));
                 for_each_within(&windows, rows.start.max(own + 1)..rows.end, xs, |other| name = sets.join(name, other));
             }
         }
@@ -117,12 +131,12 @@ fn means(mut windows: Vec<Detection>) -> Vec<Detection> {
 }
 
 /// Drops an object that lies inside another, unless it has at least as many windows and three or more.
-fn without_nested(mut objects: Vec<Detection>) -> Vec<Detection> {
+fn without_nested(mut objects: Vec<Detection>, tolerance: f64) -> Vec<Detection> {
     objects.sort_unstable_by_key(|object| (object.y, object.x));
     let mut is_nested = vec![false; objects.len()];
     for (index, outer) in objects.iter().enumerate() {
         let grown = |edge: usize, side: usize| {
-            let margin = (side as f64 * TOLERANCE).round_ties_even() as usize;
+            let margin = (side as f64 * tolerance).round_ties_even() as usize;
             edge.saturating_sub(margin)..edge + side + margin
         };
         let (xs, ys) = (grown(outer.x, outer.width), grown(outer.y, outer.height));

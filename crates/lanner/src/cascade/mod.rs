@@ -20,6 +20,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+pub use self::group::group_boxes;
 use self::model::Model;
 use crate::array::white::check_white_level;
 use crate::device::Job;
@@ -152,6 +153,11 @@ impl Cascade {
     /// The width and height of the smallest object that it finds.
     pub fn window_size(&self) -> [usize; 2] {
         self.model.window
+    }
+
+    /// How many stages a window must pass.
+    pub fn stages(&self) -> usize {
+        self.model.stages.len()
     }
 
     /// The objects in a gray or RGB image, ordered by `y`, `x`, `width` and `height`.

@@ -135,6 +135,19 @@ impl Device {
         Self { monitor: Some(Arc::new(monitor)), ..self.clone() }
     }
 
+    pub(crate) fn cuda(&self) -> Result<&Arc<Gpu>> {
+        match &self.engine {
+            Engine::Gpu(gpu) if gpu.cuda_card().is_some() => Ok(gpu),
+            _ => Err(Error::InvalidInput(format!("{} is not a CUDA device", self.name()))),
+        }
+    }
+
+    /// Gives `order` a `CUstream` of this CUDA card, and waits for whatever it has made that wait for. This is how
+    /// DLPack orders a reader after the work that writes an array.
+    pub fn wait_for<T>(&self, order: impl FnOnce(usize) -> T) -> Result<T> {
+        Ok(self.cuda()?.wait_for(order)?)
+    }
+
     /// For a call that is this part of another operation.
     pub(crate) fn for_part(&self, operation: &'static str, part: Range<f64>) -> Self {
         let Some(monitor) = self.monitor.clone() else { return self.clone() };

@@ -171,6 +171,17 @@ pub fn find_homography<'a>(
     Ok(model.and_then(|model| refit_and_judge(level, &pairs, model, is_given)))
 }
 
+/// The homography with the least squared error over all pairs, none of which may be wrong.
+///
+/// Gives `None` for fewer than four pairs, or for points on a line.
+pub fn fit_homography(src: &[[f64; 2]], dst: &[[f64; 2]]) -> Result<Option<Homography>> {
+    let input = PointPairs::Points(src, dst);
+    input.check()?;
+    let pairs = (src.len() >= 4).then(|| Pairs::new(input, 1.0)).transpose()?;
+    let model = pairs.and_then(|pairs| refit::least_squares(Level::new(), &pairs));
+    Ok(model.map(|model| Homography { matrix: model.matrix(), inliers: vec![true; src.len()] }))
+}
+
 /// The homography of matched points whose number is a word on the GPU, with that number.
 pub(crate) fn from_unread(
     job: &mut lanner_gpu::Job,

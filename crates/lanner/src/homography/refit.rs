@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
-use nalgebra::{Matrix3, SMatrix, SVector};
+use nalgebra::{Matrix2, Matrix3, SMatrix, SVector};
 
 use super::pairs::{Columns, Pairs};
 use super::sample::Solution;
@@ -71,6 +71,35 @@ pub fn polish(level: Level, pairs: &Pairs, model: Model) -> Fitted {
 /// The last refit, on all pairs.
 pub fn finish(level: Level, pairs: &Pairs, model: Model) -> Model {
     converge(level, pairs.all(), model, pairs.threshold, 1e-5, 20).model
+}
+
+/// The direct linear solution about the centroids, and from there the least forward error of all pairs.
+pub fn least_squares(level: Level, pairs: &Pairs) -> Option<Model> {
+    let (all, count) = (pairs.all(), pairs.len as f64);
+    let origin = all.coordinates.each_ref().map(|column| column[..pairs.len].iter().sum::<f64>() / count);
+    let (mut normal, mut pull) = (SMatrix::<f64, 8, 8>::zeros(), SVector::<f64, 8>::zeros());
+    let mut spread = Matrix2::zeros();
+    for pair in (0..pairs.len).map(|index| all.pair(index)) {
+        let [x, y, u, v] = std::array::from_fn(|axis| pair[axis] - origin[axis]);
+        for (row, target) in
+            [([x, y, 1.0, 0.0, 0.0, 0.0, -u * x, -u * y], u), ([0.0, 0.0, 0.0, x, y, 1.0, -v * x, -v * y], v)]
+        {
+            let row = SVector::from(row);
+            normal += row * row.transpose();
+            pull += row * target;
+        }
+        spread += Matrix2::new(u * u, u * v, u * v, v * v);
+    }
+    if spread.determinant() <= 1e-12 * spread.trace().powi(2) {
+        return None;
+    }
+    // With a unit diagonal, a small pivot shows points that leave the matrix open.
+    let units = SMatrix::from_diagonal(&normal.diagonal().map(|square| square.sqrt().recip()));
+    let factors = (units * normal * units).cholesky().filter(|factors| factors.l_dirty().diagonal().min() > 1e-6)?;
+    let model = Model { entries: units * factors.solve(&(units * pull)), origin };
+    // Within so wide a radius, Tukey's weights are all but equal.
+    let model = converge(level, all, model, 1e3 * (spread.trace() / count).sqrt(), 1e-14, 10).model;
+    model.entries.iter().all(|entry| entry.is_finite()).then_some(model)
 }
 
 /// Takes steps until one gains less than `tolerance` of the quality.

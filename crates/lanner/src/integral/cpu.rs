@@ -24,6 +24,8 @@ pub(super) fn run(job: &mut CpuJob, request: &Request, bytes: &mut [u8]) -> Resu
     match (rows.shape.element, request.sum_type) {
         (ElementType::U8, SumType::U32) => run_as::<u8, Wrapping<u32>>(job, request, rows, bytes)?,
         (ElementType::U16, SumType::U32) => run_as::<u16, Wrapping<u32>>(job, request, rows, bytes)?,
+        (ElementType::U8, SumType::F64) => run_as::<u8, f64>(job, request, rows, bytes)?,
+        (ElementType::U16, SumType::F64) => run_as::<u16, f64>(job, request, rows, bytes)?,
         (ElementType::U8, _) => run_as::<u8, i64>(job, request, rows, bytes)?,
         (ElementType::U16, _) => run_as::<u16, i64>(job, request, rows, bytes)?,
         (ElementType::F32, _) => {

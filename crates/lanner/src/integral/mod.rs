@@ -122,6 +122,11 @@ impl Integral {
         require!(T::TYPE == self.sum_type, "the integral holds {:?}, not {:?}", self.sum_type, T::TYPE);
         Ok(&bytemuck::cast_slice(self.words.host()?)[..self.size.iter().product()])
     }
+
+    /// The values for another library, if they are on a CUDA card.
+    pub fn cuda_memory(&self) -> Option<crate::CudaMemory> {
+        self.words.cuda_memory()
+    }
 }
 
 impl std::fmt::Debug for Integral {
@@ -237,14 +242,24 @@ pub fn integral<'a>(device: &Device, image: impl Into<ArrayView<'a>>, options: &
     Ok(Integral { size: request.size(), sum_type: request.sum_type, words: resident.unwrap_or_else(|| words.into()) })
 }
 
-/// As [`integral`], into memory that the caller can use again. [`IntegralOptions::sum_type`] gives `T`.
+/// As [`integral`], into memory that the caller can use again. [`IntegralOptions::sum_type`] gives `T`, but
+/// `f64` may stand for `i64`.
 pub fn integral_into<'a, T: Sum>(
     device: &Device,
     image: impl Into<ArrayView<'a>>,
     options: &IntegralOptions,
     sums: &mut [T],
 ) -> Result<()> {
-    let request = Request::new(image.into(), options)?;
+    let mut request = Request::new(image.into(), options)?;
+    if (request.sum_type, T::TYPE) == (SumType::I64, SumType::F64) {
+        if device.is_gpu() {
+            let sums = bytemuck::cast_slice_mut::<T, i64>(sums);
+            integral_into(device, request.image, options, sums)?;
+            sums.iter_mut().for_each(|sum| *sum = bytemuck::cast(*sum as f64));
+            return Ok(());
+        }
+        request.sum_type = SumType::F64;
+    }
     let (wanted, given) = ((request.size().iter().product(), request.sum_type), (sums.len(), T::TYPE));
     require!(
         wanted == given,

@@ -5,7 +5,7 @@ use std::ops::{Add, Sub};
 
 use bytemuck::Pod;
 use fearless_simd::prelude::*;
-use fearless_simd::{u8x16, u16x16, u32x16, u64x8};
+use fearless_simd::{f64x8, u8x16, u16x16, u32x16, u64x8};
 
 use crate::array::Rows;
 use crate::{Element, ElementType};
@@ -22,6 +22,8 @@ struct Aligned<T>(T);
 
 /// A sum as the CPU keeps it.
 pub trait Total: Pod + Send + Sync + Add<Output = Self> + Sub<Output = Self> {
+    const IS_FLOAT: bool = false;
+
     fn of<P: Element, const SQUARES: bool>(pixel: P) -> Self;
 }
 
@@ -50,6 +52,8 @@ impl Total for i64 {
 }
 
 impl Total for f64 {
+    const IS_FLOAT: bool = true;
+
     #[inline(always)]
     fn of<P: Element, const SQUARES: bool>(pixel: P) -> Self {
         let value = f64::from(pixel.into());
@@ -220,6 +224,16 @@ fn store<S: Simd, T: Total>(simd: S, prefix: u32x16<S>, above: &[T], sums: &mut 
     if size_of::<T>() == 4 {
         return (prefix + u32x16::from_slice(simd, bytemuck::cast_slice(above)))
             .store_slice(bytemuck::cast_slice_mut(sums));
+    }
+    if T::IS_FLOAT {
+        // The last bits of this float count whole numbers.
+        const BASE: f64 = (1u64 << 52) as f64;
+        let (above, sums) = (bytemuck::cast_slice(above), bytemuck::cast_slice_mut::<T, f64>(sums));
+        for (half, first) in <[_; 2]>::from(prefix.widen()).into_iter().zip([0, 8]) {
+            let floats = (half | BASE.to_bits()).bitcast::<f64x8<S>>() - BASE;
+            (floats + f64x8::from_slice(simd, &above[first..][..8])).store_slice(&mut sums[first..][..8]);
+        }
+        return;
     }
     let ((low, high), above, sums) = (prefix.widen(), bytemuck::cast_slice(above), bytemuck::cast_slice_mut(sums));
     (low + u64x8::from_slice(simd, &above[..8])).store_slice(&mut sums[..8]);
