@@ -24,10 +24,12 @@ COMMANDS = {
     "match a b --max-features 8192": """
 (k, d), (l, e) = (cv2.SIFT_create(8192).detectAndCompute(read(name), None) for name in (a, b))
 good = [m for m, n in cv2.BFMatcher().knnMatch(d, e, 2) if m.distance < 0.8 * n.distance]
-cv2.findHomography(cv2.KeyPoint_convert(k, [m.queryIdx for m in good]), cv2.KeyPoint_convert(l, [m.trainIdx for m in good]), 8)""",
+src, dst = cv2.KeyPoint_convert(k, [m.queryIdx for m in good]), cv2.KeyPoint_convert(l, [m.trainIdx for m in good])
+cv2.findHomography(src, dst, cv2.RANSAC)""",
     "template a part": "cv2.minMaxLoc(cv2.matchTemplate(read(a), read(part), cv2.TM_CCOEFF_NORMED))",
-    "integral a": "cv2.integral(read(a))",
-    "detect a": "cv2.CascadeClassifier(cv2.data.haarcascades + 'haarcascade_frontalface_default.xml').detectMultiScale(read(a))",
+    "integral a -o sums.npz": "import numpy; numpy.savez('sums.npz', cv2.integral(read(a)))",
+    "detect a": """
+cv2.CascadeClassifier(cv2.data.haarcascades + "haarcascade_frontalface_default.xml").detectMultiScale(read(a))""",
 }
 
 

@@ -1,14 +1,14 @@
 //! The least and the greatest value of an array, and their first places.
 
+use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 use numpy::{PyArrayDyn, PyArrayMethods, PyReadonlyArrayDyn};
 use pyo3::prelude::*;
 
 use crate::calls::InvalidInputError;
 
-const LANES: usize = 32;
 /// Only the ends of each block are noted, and then the two best blocks are searched.
-const BLOCK: usize = 64 * LANES;
+const BLOCK: usize = 1024;
 /// Fewer bytes do not repay starting a thread.
 const THREAD_BYTES: usize = 4 << 20;
 
@@ -18,6 +18,12 @@ type Extremes = Option<[(usize, f64); 2]>;
 trait Value: numpy::Element + Copy + PartialOrd + Into<f64> + Sync {
     /// The greatest and the least that there are.
     const ENDS: [Self; 2];
+
+    /// The least and the greatest, without any NaN.
+    #[inline(always)]
+    fn ends<S: Simd>(_simd: S, values: &[Self]) -> [Self; 2] {
+        widen_by(Self::ENDS, values)
+    }
 }
 
 #[inline(always)]
@@ -25,46 +31,58 @@ fn widen<T: Value>([least, greatest]: [T; 2], low: T, high: T) -> [T; 2] {
     [if low < least { low } else { least }, if high > greatest { high } else { greatest }]
 }
 
-/// NaN and masked values are passed over.
 #[inline(always)]
-fn ends_of<T: Value>(values: &[T], mask: Option<&[u8]>) -> [T; 2] {
-    let ([mut lows, mut highs], (vectors, rest)) = (T::ENDS.map(|end| [end; LANES]), values.as_chunks::<LANES>());
-    let kept = |value: T, flag: u8| if flag == 0 { T::ENDS } else { [value; 2] };
-    for (index, vector) in vectors.iter().enumerate() {
-        if let Some(mask) = mask {
-            let flags = &mask.as_chunks::<LANES>().0[index];
-            for lane in 0..LANES {
-                let [low, high] = kept(vector[lane], flags[lane]);
-                [lows[lane], highs[lane]] = widen([lows[lane], highs[lane]], low, high);
+fn widen_by<T: Value>(mut ends: [T; 2], values: &[T]) -> [T; 2] {
+    for &value in values {
+        ends = widen(ends, value, value);
+    }
+    ends
+}
+
+/// Compilers vectorise the plain loop only for integers.
+macro_rules! float_ends {
+    ($vector:ident) => {
+        #[inline(always)]
+        fn ends<S: Simd>(simd: S, values: &[Self]) -> [Self; 2] {
+            let [mut lows, mut highs] = [S::$vector::splat(simd, Self::ENDS[0]), S::$vector::splat(simd, Self::ENDS[1])].map(|end| [end; 4]);
+            let groups = values.chunks_exact(4 * S::$vector::LEN);
+            let rest = groups.remainder();
+            for group in groups {
+                for (index, vector) in group.chunks_exact(S::$vector::LEN).enumerate() {
+                    let vector = S::$vector::from_slice(simd, vector);
+                    lows[index] = vector.simd_lt(lows[index]).select(vector, lows[index]);
+                    highs[index] = vector.simd_gt(highs[index]).select(vector, highs[index]);
+                }
             }
-        } else {
-            for lane in 0..LANES {
-                [lows[lane], highs[lane]] = widen([lows[lane], highs[lane]], vector[lane], vector[lane]);
-            }
+            let low = lows[0].min(lows[1]).min(lows[2].min(lows[3])).reduce_min();
+            widen_by([low, highs[0].max(highs[1]).max(highs[2].max(highs[3])).reduce_max()], rest)
         }
+    };
+}
+
+/// Masked values are replaced by one that is not.
+#[inline(always)]
+fn masked_ends<S: Simd, T: Value>(simd: S, values: &[T], mask: &[u8]) -> [T; 2] {
+    let Some((&other, _)) = values.iter().zip(mask).find(|(_, flag)| **flag != 0) else { return T::ENDS };
+    let mut kept = [other; BLOCK];
+    for ((kept, &value), &flag) in kept.iter_mut().zip(values).zip(mask) {
+        *kept = if flag == 0 { other } else { value };
     }
-    for (lane, &value) in rest.iter().enumerate() {
-        let [low, high] = kept(value, mask.map_or(1, |mask| mask[vectors.len() * LANES + lane]));
-        [lows[lane], highs[lane]] = widen([lows[lane], highs[lane]], low, high);
-    }
-    for half in [16, 8, 4, 2, 1] {
-        for lane in 0..half {
-            [lows[lane], highs[lane]] = widen([lows[lane], highs[lane]], lows[lane + half], highs[lane + half]);
-        }
-    }
-    [lows[0], highs[0]]
+    T::ends(simd, &kept)
 }
 
 fn in_part<T: Value>(values: &[T], mask: Option<&[u8]>, part: std::ops::Range<usize>) -> Extremes {
     let (mut ends, mut firsts) = (T::ENDS, [part.start; 2]);
-    dispatch!(Level::new(), _ => for first in part.clone().step_by(BLOCK) {
-        let [low, high] = ends_of(&values[first..part.end.min(first + BLOCK)], mask.map(|mask| &mask[first..]));
+    dispatch!(Level::new(), simd => for first in part.clone().step_by(BLOCK) {
+        let block = &values[first..part.end.min(first + BLOCK)];
+        let [low, high] = match mask {
+            Some(mask) => masked_ends(simd, block, &mask[first..]),
+            None => T::ends(simd, block),
+        };
         firsts = [if low < ends[0] { first } else { firsts[0] }, if high > ends[1] { first } else { firsts[1] }];
         ends = widen(ends, low, high);
     });
-    let place = |end: usize| {
-        (firsts[end]..part.end).find(|&at| values[at] == ends[end] && mask.is_none_or(|mask| mask[at] != 0))
-    };
+    let place = |end: usize| (firsts[end]..part.end).find(|&at| values[at] == ends[end] && mask.is_none_or(|mask| mask[at] != 0));
     Some([(place(0)?, ends[0].into()), (place(1)?, ends[1].into())])
 }
 
@@ -92,9 +110,10 @@ fn in_array<T: Value>(array: &Bound<PyArrayDyn<T>>, mask: Option<&[u8]>) -> PyRe
 }
 
 macro_rules! for_types {
-    ($($type:ty: $greatest:ident $least:ident),*) => {
+    ($($type:ty: $greatest:ident $least:ident $(in $vector:ident)?),*) => {
         $(impl Value for $type {
             const ENDS: [Self; 2] = [Self::$greatest, Self::$least];
+            $(float_ends!($vector);)?
         })*
 
         /// The mask has the array's shape.
@@ -108,4 +127,4 @@ macro_rules! for_types {
         }
     };
 }
-for_types!(f32: INFINITY NEG_INFINITY, u8: MAX MIN, f64: INFINITY NEG_INFINITY, u16: MAX MIN, i8: MAX MIN, i16: MAX MIN, i32: MAX MIN);
+for_types!(f32: INFINITY NEG_INFINITY in f32s, u8: MAX MIN, f64: INFINITY NEG_INFINITY in f64s, u16: MAX MIN, i8: MAX MIN, i16: MAX MIN, i32: MAX MIN);

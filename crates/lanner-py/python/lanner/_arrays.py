@@ -33,7 +33,7 @@ def as_image(image: ArrayLike | DeviceArray, name: str) -> Image | DeviceArray:
     if array.dtype.kind == "f":
         return packed(array, np.float32)
     if array.dtype.kind == "u" and array.itemsize <= 2:
-        return packed(array, array.dtype.newbyteorder("="))
+        return packed(array, np.uint8 if array.itemsize == 1 else np.uint16)
     raise InvalidInputError(f"{name} holds {array.dtype}, but must hold uint8, uint16 or floats")
 
 

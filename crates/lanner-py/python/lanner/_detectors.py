@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lanner import _lanner
-from lanner._arrays import as_image, as_images, packed
+from lanner._arrays import as_image, as_images
 from lanner._devices import DeviceLike, Progress, device_of, resolve
 from lanner._errors import InvalidInputError
 from lanner._features import Features
@@ -20,7 +20,7 @@ def _as_keypoints(keypoints: Features | ArrayLike) -> NDArray[np.float32]:
     rows = on_host(keypoints).astype(np.float32)
     if rows.size and rows.shape[1:] != (4,):
         raise InvalidInputError(f"keypoints has shape {rows.shape}, but must be N x 4 of x, y, size and angle")
-    return packed(np.pad(rows.reshape(-1, 4), ((0, 0), (0, 1))), np.float32)
+    return np.column_stack([rows.reshape(-1, 4), np.zeros(rows.size // 4, np.float32)]).copy()
 
 
 def _detect(

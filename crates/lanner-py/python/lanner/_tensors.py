@@ -42,6 +42,8 @@ def as_array(values: ArrayLike | DeviceArray) -> NDArray[Any] | DeviceArray:
 
 
 def on_host(values: ArrayLike | DeviceArray) -> NDArray[Any]:
+    if type(values) is np.ndarray:
+        return values
     return np.asarray(values if card_of(values) is None else _borrow(values, narrows_floats=False))
 
 

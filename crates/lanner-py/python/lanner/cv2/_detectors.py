@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -13,7 +14,7 @@ from lanner._features import Features
 from lanner.cv2._constants import CV_8U, CV_32F, NORM_HAMMING, NORM_HAMMING2, NORM_L2, ORB_FAST_SCORE
 from lanner.cv2._opencv import device_for, gray, is_empty, raises_error
 from lanner.cv2._properties import Properties
-from lanner.cv2._records import keypoints_of
+from lanner.cv2._records import KeyPoint_convert, column_of, keypoints_of
 
 Kind = TypeVar("Kind", bound="Feature2D")
 
@@ -45,8 +46,8 @@ class Feature2D(Properties, ABC):
     def empty(self) -> bool:
         return False
 
-    def _size_of(self, keypoint: Any) -> float:
-        return float(keypoint.size)
+    def _sizes_of(self, keypoints: Sequence[Any]) -> NDArray[Any]:
+        return column_of(keypoints, "size")
 
     def _features(self, image: Any, mask: Any) -> Features:
         return self._run(gray(image), mask=None if is_empty(mask) else mask, device=device_for(image))
@@ -73,10 +74,11 @@ class Feature2D(Properties, ABC):
             pairs = list(map(self.compute, image, keypoints))
             return tuple(pair[0] for pair in pairs), tuple(pair[1] for pair in pairs)
         pixels = gray(image)
-        right, bottom = pixels.shape[1] - 0.5, pixels.shape[0] - 0.5
-        kept = tuple(one for one in keypoints if -0.5 <= one.pt[0] <= right and -0.5 <= one.pt[1] <= bottom)
-        rows = [(*one.pt, self._size_of(one), one.angle % 360) for one in kept]
-        return kept, self._rows(self._run(pixels, keypoints=rows, device=device_for(image)))
+        points = np.reshape(KeyPoint_convert(keypoints), (-1, 2))
+        rows = np.column_stack([points, self._sizes_of(keypoints), column_of(keypoints, "angle") % 360])
+        is_inside = ((points >= -0.5) & (points <= np.subtract(pixels.shape[::-1], 0.5))).all(1)
+        features = self._run(pixels, keypoints=rows[is_inside], device=device_for(image))
+        return tuple(compress(keypoints, is_inside.tolist())), self._rows(features)
 
     @raises_error
     def detectAndCompute(
@@ -157,12 +159,12 @@ class ORB(Feature2D):
     def _octaves(self, sizes: NDArray[np.float32]) -> NDArray[Any]:
         return np.asarray((np.log(sizes / self.patchSize) / np.log(self.scaleFactor)).round() + self.firstLevel)
 
-    def _size_of(self, keypoint: Any) -> float:
+    def _sizes_of(self, keypoints: Sequence[Any]) -> NDArray[Any]:
         """The level is in `octave`, unless another detector has put something else there."""
-        is_level = 0 <= keypoint.octave < self.nlevels
-        return float(
-            self.patchSize * self.scaleFactor ** (keypoint.octave - self.firstLevel) if is_level else keypoint.size
-        )
+        levels = column_of(keypoints, "octave")
+        if not ((levels >= 0) & (levels < self.nlevels)).all():
+            return super()._sizes_of(keypoints)
+        return np.asarray(self.patchSize * self.scaleFactor ** (levels - self.firstLevel))
 
 
 @dataclass(eq=False)

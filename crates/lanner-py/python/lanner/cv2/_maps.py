@@ -35,11 +35,9 @@ def matchTemplate(image: Any, templ: Any, method: int, result: Any = None, mask:
 
 @raises_error
 def minMaxLoc(src: Any, mask: Any = None) -> tuple[float, float, tuple[int, int], tuple[int, int]]:
-    values = on_host(src)
-    values, flags = (
-        packed(values, values.dtype.newbyteorder("=")),
-        None if is_empty(mask) else np.asarray(as_mask(mask), np.uint8),
-    )
+    values, flags = on_host(src), None if is_empty(mask) else np.asarray(as_mask(mask), np.uint8)
+    if not (values.flags.carray and values.dtype.isnative):
+        values = packed(values, values.dtype.newbyteorder("="))
     if values.ndim not in (1, 2) and values.shape[2:] != (1,):
         raise InvalidInputError(f"src has shape {values.shape}, but must have one channel")
     if flags is not None and flags.shape != values.shape[:2]:
@@ -68,7 +66,9 @@ def _fits_int32(image: Image) -> bool:
 
 def _pixels(src: Any) -> NDArray[Any]:
     array = on_host(src)
-    return np.asarray(as_image(array.astype(np.float32) if array.dtype == np.int16 else array, "src"))
+    return np.asarray(
+        as_image(array.astype(np.float32) if array.dtype.kind == "i" and array.itemsize <= 2 else array, "src")
+    )
 
 
 @raises_error

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -67,6 +68,10 @@ class _DMatch:
 KeyPoint: Any = opencv.KeyPoint if opencv else _KeyPoint
 DMatch: Any = opencv.DMatch if opencv else _DMatch
 KeyPoint_convert: Any = opencv.KeyPoint_convert if opencv else _KeyPoint.convert
+
+
+def column_of(keypoints: Sequence[Any], name: str) -> NDArray[np.float64]:
+    return np.fromiter(map(attrgetter(name), keypoints), np.float64, len(keypoints))
 
 
 def keypoints_of(*columns: NDArray[Any]) -> tuple[Any, ...]:
