@@ -2,13 +2,11 @@
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
-use numpy::{PyArrayDyn, PyArrayMethods, PyReadonlyArrayDyn};
+use numpy::{PyArray2, PyArrayMethods, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use crate::calls::InvalidInputError;
-
 /// Only the ends of each block are noted, and then the two best blocks are searched.
-const BLOCK: usize = 1024;
+const BLOCK: usize = 2048;
 /// Fewer bytes do not repay starting a thread.
 const THREAD_BYTES: usize = 4 << 20;
 
@@ -44,7 +42,8 @@ macro_rules! float_ends {
     ($vector:ident) => {
         #[inline(always)]
         fn ends<S: Simd>(simd: S, values: &[Self]) -> [Self; 2] {
-            let [mut lows, mut highs] = [S::$vector::splat(simd, Self::ENDS[0]), S::$vector::splat(simd, Self::ENDS[1])].map(|end| [end; 4]);
+            let [mut lows, mut highs] =
+                [S::$vector::splat(simd, Self::ENDS[0]), S::$vector::splat(simd, Self::ENDS[1])].map(|end| [end; 4]);
             let groups = values.chunks_exact(4 * S::$vector::LEN);
             let rest = groups.remainder();
             for group in groups {
@@ -82,13 +81,16 @@ fn in_part<T: Value>(values: &[T], mask: Option<&[u8]>, part: std::ops::Range<us
         firsts = [if low < ends[0] { first } else { firsts[0] }, if high > ends[1] { first } else { firsts[1] }];
         ends = widen(ends, low, high);
     });
-    let place = |end: usize| (firsts[end]..part.end).find(|&at| values[at] == ends[end] && mask.is_none_or(|mask| mask[at] != 0));
+    let place = |end: usize| {
+        // Without an early exit, most of a block is passed over in vectors.
+        let has_it = |run: &[T]| run.iter().fold(false, |any, &value| any | (value == ends[end]));
+        let run = dispatch!(Level::new(), _ => values[firsts[end]..part.end].chunks(64).position(has_it))?;
+        (firsts[end] + 64 * run..part.end).find(|&at| values[at] == ends[end] && mask.is_none_or(|mask| mask[at] != 0))
+    };
     Some([(place(0)?, ends[0].into()), (place(1)?, ends[1].into())])
 }
 
-fn in_array<T: Value>(array: &Bound<PyArrayDyn<T>>, mask: Option<&[u8]>) -> PyResult<Extremes> {
-    let borrowed = array.readonly();
-    let values = borrowed.as_slice()?;
+fn in_all<T: Value>(py: Python, values: &[T], mask: Option<&[u8]>) -> PyResult<Extremes> {
     if size_of_val(values) < 2 * THREAD_BYTES {
         return Ok(in_part(values, mask, 0..values.len()));
     }
@@ -98,7 +100,7 @@ fn in_array<T: Value>(array: &Bound<PyArrayDyn<T>>, mask: Option<&[u8]>) -> PyRe
     let join = |[a, b]: [(usize, f64); 2], [c, d]: [(usize, f64); 2]| {
         [if c.1 < a.1 { c } else { a }, if d.1 > b.1 { d } else { b }]
     };
-    Ok(array.py().detach(|| {
+    Ok(py.detach(|| {
         std::thread::scope(|scope| {
             let others: Vec<_> = (1..threads).map(|index| scope.spawn(move || part(index))).collect();
             part(0)
@@ -109,6 +111,17 @@ fn in_array<T: Value>(array: &Bound<PyArrayDyn<T>>, mask: Option<&[u8]>) -> PyRe
     }))
 }
 
+/// The least and the greatest value, and their columns and rows.
+type Located = (f64, f64, (isize, isize), (isize, isize));
+
+fn located<T: Value>(array: &Bound<PyArray2<T>>, mask: Option<&[u8]>) -> PyResult<Option<Located>> {
+    let (borrowed, width) = (array.readonly(), array.shape()[1]);
+    let Some(values) = borrowed.as_slice().ok().filter(|_| array.is_c_contiguous()) else { return Ok(None) };
+    let place = |at: usize| ((at % width) as isize, (at / width) as isize);
+    let found = in_all(array.py(), values, mask)?.map(|[low, high]| (low.1, high.1, place(low.0), place(high.0)));
+    Ok(found.or(Some((0.0, 0.0, (-1, -1), (-1, -1)))))
+}
+
 macro_rules! for_types {
     ($($type:ty: $greatest:ident $least:ident $(in $vector:ident)?),*) => {
         $(impl Value for $type {
@@ -116,14 +129,14 @@ macro_rules! for_types {
             $(float_ends!($vector);)?
         })*
 
-        /// The mask has the array's shape.
+        /// Gives nothing but for packed rows of these types. The mask has their shape.
         #[pyfunction]
-        pub fn extremes(array: &Bound<PyAny>, mask: Option<PyReadonlyArrayDyn<u8>>) -> PyResult<Extremes> {
-            let mask = mask.as_ref().map(PyReadonlyArrayDyn::as_slice).transpose()?;
-            $(if let Ok(array) = array.cast::<PyArrayDyn<$type>>() {
-                return in_array(array, mask);
+        pub fn min_max_loc(array: &Bound<PyAny>, mask: Option<PyReadonlyArray2<u8>>) -> PyResult<Option<Located>> {
+            let mask = mask.as_ref().map(PyReadonlyArray2::as_slice).transpose()?;
+            $(if let Ok(array) = array.cast::<PyArray2<$type>>() {
+                return located(array, mask);
             })*
-            Err(InvalidInputError::new_err(format!("the array holds {}, which OpenCV's images cannot", array.getattr("dtype")?)))
+            Ok(None)
         }
     };
 }

@@ -44,7 +44,7 @@ mod _lanner {
         correlation::{Template, correlate},
         device::{Device, DeviceInfo, Stats, devices},
         dlpack::{borrow_tensor, lend_tensor},
-        extremes::extremes,
+        extremes::min_max_loc,
         features::{Features, batch_features, detect_features},
         find::{Finder, find, find_many},
         integral::integral,

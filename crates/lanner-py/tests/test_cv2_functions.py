@@ -1,3 +1,5 @@
+import pickle
+
 import cv2 as opencv
 import lanner
 import lanner.cv2 as cv
@@ -109,4 +111,4 @@ def test_errors_are_both_lanners_and_opencvs(photo):
     ]:
         with pytest.raises(opencv.error, match=message) as caught:
             call()
-        assert isinstance(caught.value, lanner.InvalidInputError)
+        assert isinstance(pickle.loads(pickle.dumps(caught.value)), lanner.InvalidInputError)

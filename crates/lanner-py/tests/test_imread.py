@@ -38,7 +38,7 @@ def test_public_files_read_as_opencv_reads_them(data, tmp_path):
     "options",
     [
         {"photometric": "palette", "colormap": np.uint16(np.arange(768).reshape(3, 256) % 251 * 257), "byteorder": ">"},
-        {"photometric": "palette", "colormap": np.uint16(np.arange(768).reshape(3, 256) % 251 * 257), "bigtiff": True},
+        {"photometric": "palette", "colormap": np.uint16(np.arange(768).reshape(3, 256) % 251), "bigtiff": True},
         {"photometric": "rgb", "planarconfig": "separate", "shape": (3, 21, 34), "tile": (16, 16)},
         {"photometric": "separated", "shape": (21, 34, 4)},
         {"photometric": "minisblack", "shape": (21, 34, 2), "extrasamples": ["unassalpha"]},

@@ -15,7 +15,7 @@ def test_all_kinds_equal_opencvs(device, dtype, shape):
 
 
 def test_wrapped_sums_still_give_a_box(device):
-    sums = lanner.integral(device.upload(np.full((300, 300), 65535, np.uint16)), wrap=True)
+    sums = lanner.integral(device.upload(np.full((300, 300), 65535, np.uint16)), wrap=True).numpy()
     assert (sums.dtype, sums.shape, sums[-1, -1]) == (np.uint32, (301, 301), 300 * 300 * 65535 % 2**32)
     assert (sums[9:, 9:] - sums[:-9, 9:] - sums[9:, :-9] + sums[:-9, :-9] == 81 * 65535).all()
 
@@ -23,3 +23,9 @@ def test_wrapped_sums_still_give_a_box(device):
 def test_an_unknown_kind_is_named():
     with pytest.raises(lanner.InvalidInputError, match=r"cubes.*tilted"):
         lanner.integral(np.zeros((2, 2), np.uint8), "cubes")
+
+
+def test_sums_of_integers_can_be_floats(device):
+    image = np.random.default_rng(0).integers(0, 65536, (70, 90), np.uint16)
+    sums = lanner._lanner.integral(device, None, image, "squares", False, True)
+    np.testing.assert_array_equal(sums, np.float64(lanner.integral(image, "squares", device="cpu")), strict=True)

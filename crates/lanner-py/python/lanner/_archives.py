@@ -65,7 +65,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     from zipfile import BadZipFile
 
     try:
-        with np.lib.npyio.NpzFile(Path(path).open("rb"), own_fid=True) as archive:
+        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             arrays = dict(archive)
         if (version := arrays["format_version"]) != FORMAT_VERSION:
             raise ValueError(f"its format is {version}, and this Lanner reads {FORMAT_VERSION}")

@@ -36,7 +36,6 @@ __all__ = [
     "correlate",
     "detect_features",
     "devices",
-    "extremes",
     "find",
     "find_homography",
     "find_many",
@@ -49,6 +48,7 @@ __all__ = [
     "lend_tensor",
     "match_features",
     "match_images",
+    "min_max_loc",
     "perspective_transform",
     "radius_search",
     "replace_file",
@@ -223,7 +223,9 @@ def replace_file(path: str | os.PathLike[str], fill: Callable[[Path], object]) -
 def upload_bytes(device: Device, bytes: NDArray[np.uint8], dtype: str, shape: Sequence[int]) -> DeviceArray: ...
 def borrow_tensor(device: Device, source: object) -> DeviceArray | None: ...
 def lend_tensor(array: DeviceArray) -> object: ...
-def extremes(array: NDArray[Any], mask: NDArray[np.uint8] | None) -> list[tuple[int, float]] | None: ...
+def min_max_loc(
+    array: object, mask: NDArray[np.uint8] | None
+) -> tuple[float, float, tuple[int, int], tuple[int, int]] | None: ...
 def bgr_to_gray(image: _Input) -> _Image: ...
 def fit_homography(src: NDArray[np.float64], dst: NDArray[np.float64]) -> NDArray[np.float64] | None: ...
 def perspective_transform(points: NDArray[Any], matrix: NDArray[np.float64]) -> NDArray[Any]: ...

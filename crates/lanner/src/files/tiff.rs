@@ -31,7 +31,10 @@ pub fn decode(file: BufReader<File>) -> Decoding<(Array, Orientation)> {
     if decoder.find_tag_unsigned(Tag::PhotometricInterpretation)?
         == Some(PhotometricInterpretation::RGBPalette.to_u16())
     {
-        palette = Some(decoder.get_tag_u16_vec(Tag::ColorMap)?);
+        // Some programs write colours of 8 bits, in place of 16.
+        let colors = decoder.get_tag_u16_vec(Tag::ColorMap)?;
+        let gain = if colors.iter().all(|&color| color < 256) { 257 } else { 1 };
+        palette = Some(Vec::from_iter(colors.iter().map(|color| color * gain)));
         decoder = as_gray(decoder)?;
     }
     let (mut limits, mut samples) = (Limits::default(), DecodingResult::U8(Vec::new()));

@@ -168,8 +168,8 @@ pub fn add_narrow_rows<S: Simd, P: Element, T: Total, const SQUARES: bool>(
         let mut carried = u32x16::splat(simd, 0);
         row[0] = T::zeroed();
         for ((pixels, kept), sums) in pixels.chunks_exact(16).zip(&mut kept.0).zip(row[1..].as_chunks_mut::<16>().0) {
-            let terms = load::<S, u8>(simd, pixels);
-            let (prefix, before) = (scan::<S, 1>(if SQUARES { terms * terms } else { terms }), *kept);
+            let prefix = scan_bytes::<S, SQUARES>(simd, pixels);
+            let before = *kept;
             store(simd, prefix + carried, &before, kept);
             store(simd, prefix + carried, &before, sums);
             carried += prefix.swizzle_dyn(last_lane);
@@ -198,6 +198,29 @@ fn load<S: Simd, P: Element>(simd: S, pixels: &[P]) -> u32x16<S> {
         u16x16::from_slice(simd, bytemuck::cast_slice(pixels))
     };
     let (low, high) = halves.widen();
+    low.combine(high)
+}
+
+/// The [`scan`] of sixteen bytes or their squares. It avoids most moves between the halves of a register, which are slow.
+#[inline(always)]
+fn scan_bytes<S: Simd, const SQUARES: bool>(simd: S, pixels: &[u8]) -> u32x16<S> {
+    let (low, high) = u8x16::from_slice(simd, pixels).widen();
+    let mut narrow = low.combine(high);
+    if SQUARES {
+        let ((low, high), zeros) = ((narrow * narrow).widen(), u32x16::splat(simd, 0));
+        let mut wide = low.combine(high);
+        wide += zeros.slide_within_blocks::<3>(wide);
+        wide += zeros.slide_within_blocks::<2>(wide);
+        let lasts = wide.swizzle_dyn_within_blocks(u32x16::splat(simd, 0x0f0e_0d0c).to_bytes());
+        let before = lasts.shift_elements_right::<4>(0);
+        return wide + before + (lasts + before).shift_elements_right::<8>(0);
+    }
+    let zeros = u16x16::splat(simd, 0);
+    narrow += zeros.slide_within_blocks::<7>(narrow);
+    narrow += zeros.slide_within_blocks::<6>(narrow);
+    narrow += zeros.slide_within_blocks::<4>(narrow);
+    narrow += narrow.swizzle_dyn_within_blocks(u16x16::splat(simd, 0x0f0e).to_bytes()).shift_elements_right::<8>(0);
+    let (low, high) = narrow.widen();
     low.combine(high)
 }
 

@@ -15,6 +15,7 @@ from lanner.cv2._opencv import cpu, device_for, into, is_empty, raises_error
 
 _METHODS = dict(enumerate(["sqdiff", "sqdiff_normed", "ccorr", "ccorr_normed", "ccoeff", "ccoeff_normed"]))
 _INT32_MAX = 2**31 - 1
+_BYTES = np.dtype(np.uint8)
 
 
 def scores_of(image: Any, templ: Any, method: int, mask: Any) -> Any:
@@ -35,23 +36,24 @@ def matchTemplate(image: Any, templ: Any, method: int, result: Any = None, mask:
 
 @raises_error
 def minMaxLoc(src: Any, mask: Any = None) -> tuple[float, float, tuple[int, int], tuple[int, int]]:
+    # Any check here would take as long as a small search.
+    if mask is None and (found := _lanner.min_max_loc(src, None)):
+        return found
     values, flags = on_host(src), None if is_empty(mask) else np.asarray(as_mask(mask), np.uint8)
-    if not (values.flags.carray and values.dtype.isnative):
-        values = packed(values, values.dtype.newbyteorder("="))
     if values.ndim not in (1, 2) and values.shape[2:] != (1,):
         raise InvalidInputError(f"src has shape {values.shape}, but must have one channel")
-    if flags is not None and flags.shape != values.shape[:2]:
+    values = packed(values, values.dtype.newbyteorder("=")).reshape(len(values), *values.shape[1:2] or (1,))
+    if flags is not None and flags.shape != values.shape:
         raise InvalidInputError(f"the mask has shape {flags.shape} but src has {values.shape}")
-    if not (found := _lanner.extremes(values, flags)):
-        return 0.0, 0.0, (-1, -1), (-1, -1)
-    ((low, least), (high, greatest)), width = found, values.size // len(values)
-    return least, greatest, (low % width, low // width), (high % width, high // width)
+    if not (found := _lanner.min_max_loc(values, flags)):
+        raise InvalidInputError(f"src holds {values.dtype}, which OpenCV's images cannot")
+    return found
 
 
 def _sums(image: Image, kind: str, depth: int) -> NDArray[Any]:
     """Of bytes they are int32 by default, unless they would overflow it."""
     if depth <= 0 or depth == CV_32S:
-        if image.dtype == np.uint8 and kind != "squares" and _fits_int32(image):
+        if image.dtype == _BYTES and kind != "squares" and _fits_int32(image):
             return _lanner.integral(cpu(), None, image, kind, True, False).view(np.int32)  # type: ignore[no-any-return]
     elif depth not in (CV_32F, CV_64F):
         raise InvalidInputError(f"the depth is {depth}, but must be CV_32S, CV_32F or CV_64F")
@@ -65,6 +67,8 @@ def _fits_int32(image: Image) -> bool:
 
 
 def _pixels(src: Any) -> NDArray[Any]:
+    if type(src) is np.ndarray and src.dtype is _BYTES and src.ndim == 2 and src.flags.c_contiguous:
+        return src
     array = on_host(src)
     return np.asarray(
         as_image(array.astype(np.float32) if array.dtype.kind == "i" and array.itemsize <= 2 else array, "src")

@@ -21,12 +21,14 @@ Returned = TypeVar("Returned")
 opencv: Any = import_module("cv2") if find_spec("cv2") else None
 error: type[Exception] = opencv.error if opencv else LannerError
 _chosen: Device | None = None
+_chosen_cpu: Device | None = None
 
 
 def setDevice(device: DeviceLike) -> None:
     """Where all later calls run: a `lanner.Device`, its name, or `None` for `auto`. OpenCV has no such function."""
-    global _chosen
+    global _chosen, _chosen_cpu
     _chosen = None if device is None else resolve(device)
+    _chosen_cpu = _chosen if _chosen and _chosen.name.startswith("cpu") else None
 
 
 def device_for(*inputs: object) -> Device:
@@ -35,7 +37,7 @@ def device_for(*inputs: object) -> Device:
 
 def cpu() -> Device:
     """For work that takes less time than copying it to a GPU."""
-    return _chosen if _chosen and _chosen.name.startswith("cpu") else resolve("cpu")
+    return _chosen_cpu or resolve("cpu")
 
 
 def pass_through(namespace: dict[str, Any]) -> Callable[[str], Any]:
@@ -54,7 +56,9 @@ def pass_through(namespace: dict[str, Any]) -> Callable[[str], Any]:
 
 @cache
 def _also_error(kind: type) -> type[Exception]:
-    return type(kind.__name__, (kind, error), {"__module__": kind.__module__})
+    """No module has this class, so it is pickled as Lanner's."""
+    members = {"__module__": kind.__module__, "__reduce__": lambda failure: (kind, failure.args)}
+    return type(kind.__name__, (kind, error), members)
 
 
 def raises_error(function: Callable[Parameters, Returned]) -> Callable[Parameters, Returned]:
