@@ -13,6 +13,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 
+import collection_tables
 import lanner
 import scale
 import sharing
@@ -53,6 +54,12 @@ def tables(binaries: Path) -> list[Table]:
         ("shared", sharing.HEADER, sharing.rows_for, "cuda wgpu"),
         ("OpenCV's names", CALLS_HEADER, partial(call_rows, median_ms=median_ms), "cuda cpu"),
         ("commands", COMMANDS_HEADER, partial(command_rows, median_ms=median_ms, binaries=binaries), "cpu"),
+        (
+            "collections",
+            collection_tables.HEADER,
+            partial(collection_tables.rows_for, binaries=binaries),
+            "cuda wgpu cpu",
+        ),
     ]
 
 

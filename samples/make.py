@@ -1,9 +1,10 @@
-"""Makes the samples from the photos: `python samples/make.py`."""
+"""Makes the samples from the photos, and renders a terrain: `PYTHONPATH=bench python samples/make.py`."""
 
 from pathlib import Path
 
 import cv2
 import numpy as np
+from terrain import Terrain
 
 HERE = Path(__file__).parent
 SIZE = (900, 600)
@@ -48,3 +49,4 @@ def make_parts() -> None:
 if __name__ == "__main__":
     make_pair()
     make_parts()
+    Terrain(2, 2, (360, 272)).write(HERE / "terrain")

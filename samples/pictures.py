@@ -32,6 +32,14 @@ def main() -> None:
     means = (sums[15:, 15:] - sums[:-15, 15:] - sums[15:, :-15] + sums[:-15, :-15]) / 15**2
     save("integral", np.uint8(np.hstack([image[7:-7, 7:-7], (sums / sums.max() * 255)[8:-7, 8:-7], means])))
 
+    photos = [lanner.imread(f"samples/terrain/{name}", color=True) for name in ("1.jpg", "2.jpg")]
+    matches, both = lanner.match(lanner.sift(photos[0]), lanner.sift(photos[1])), np.hstack(photos)
+    found = lanner.find_fundamental(matches)
+    assert found is not None
+    for start, end in np.stack(matches.points(), 1)[found.inliers][::20].round().astype(int).tolist():
+        cv2.line(both, start, (end[0] + photos[0].shape[1], end[1]), (0, 220, 0), 1, cv2.LINE_AA)
+    save("collections", both)
+
 
 if __name__ == "__main__":
     main()

@@ -25,10 +25,17 @@ pub struct Common {
 }
 
 impl Common {
+    fn device_options(&self) -> DeviceOptions {
+        DeviceOptions { memory_limit: self.memory_limit, threads: self.threads }
+    }
+
+    pub fn open_all_devices(&self) -> Result<Vec<Device>> {
+        Ok(lanner_collect::open_devices(&self.device, &self.device_options())?)
+    }
+
     /// Opens the device while `read` loads the inputs.
     pub fn open_device_while<T: Send>(&self, read: impl FnOnce() -> Result<T> + Send) -> Result<(Device, T)> {
-        let options = DeviceOptions { memory_limit: self.memory_limit, threads: self.threads };
-        let (inputs, device) = both(read, || Device::with_options(&self.device, &options));
+        let (inputs, device) = both(read, || Device::with_options(&self.device, &self.device_options()));
         let inputs = inputs?;
         Ok((device?, inputs))
     }

@@ -1,6 +1,7 @@
 //! The `lanner` command, as a library so that the Python package can install it too.
 
 mod commands {
+    pub mod collect;
     pub mod detect;
     pub mod devices;
     pub mod features;
@@ -37,6 +38,8 @@ enum Command {
     Match(commands::matching::Arguments),
     /// Detects and describes the features of an image.
     Features(commands::features::Arguments),
+    /// Matches a folder of photos into a database that COLMAP opens.
+    Collect(commands::collect::Arguments),
     /// Finds the nearest neighbours of descriptors, exactly.
     Knn(commands::knn::Arguments),
     /// Finds faces, eyes or other objects with a cascade.
@@ -62,6 +65,7 @@ pub fn run(command_line: impl IntoIterator<Item = OsString>) -> u8 {
     let found = match Command::try_parse_from(command_line) {
         Ok(Command::Match(arguments)) => commands::matching::run(&arguments),
         Ok(Command::Features(arguments)) => commands::features::run(&arguments),
+        Ok(Command::Collect(arguments)) => commands::collect::run(&arguments),
         Ok(Command::Knn(arguments)) => commands::knn::run(&arguments),
         Ok(Command::Detect(arguments)) => commands::detect::run(&arguments),
         Ok(Command::Find(arguments)) => commands::find::run(&arguments),

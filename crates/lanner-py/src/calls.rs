@@ -39,22 +39,25 @@ pub fn unsigned<T: TryFrom<i128>>(name: &str, value: i128) -> PyResult<T> {
     T::try_from(value).map_err(|_| InvalidInputError::new_err(format!("{name} is {value}, which {cause}")))
 }
 
-/// An exception from a signal handler or from `progress` cancels the call and is raised.
-pub fn call<T: Send>(
-    device: &Bound<Device>,
+/// Takes the share of a call that is done, and tells whether to go on.
+pub type Watch = Box<dyn Fn(f64) -> ControlFlow<()> + Send + Sync>;
+
+/// An exception from a signal handler or from `progress` cancels the work and is raised.
+pub fn watched<T: Send>(
+    py: Python,
     progress: Option<Py<PyAny>>,
-    work: impl FnOnce(&lanner::Device) -> lanner::Result<T> + Send,
+    work: impl FnOnce(Watch) -> PyResult<T> + Send,
 ) -> PyResult<T> {
     let (raised, last_check) = (Arc::new(Mutex::new(None)), Mutex::new(Instant::now()));
     let (slot, has_ended) = (raised.clone(), Mutex::new(false));
-    let watched = device.get().0.with_monitor(move |report| {
-        let is_end = progress.is_some() && report.fraction >= 1.0 && !std::mem::replace(&mut *has_ended.lock(), true);
+    let watch = Box::new(move |fraction: f64| {
+        let is_end = progress.is_some() && fraction >= 1.0 && !std::mem::replace(&mut *has_ended.lock(), true);
         if !is_end && last_check.lock().elapsed() < CHECK_EVERY {
             return ControlFlow::Continue(());
         }
         let outcome = Python::attach(|py| {
             py.check_signals()?;
-            progress.as_ref().map_or(Ok(()), |progress| progress.call1(py, (report.fraction,)).map(drop))
+            progress.as_ref().map_or(Ok(()), |progress| progress.call1(py, (fraction,)).map(drop))
         });
         *last_check.lock() = Instant::now();
         outcome.map_or_else(
@@ -65,5 +68,15 @@ pub fn call<T: Send>(
             ControlFlow::Continue,
         )
     });
-    device.py().detach(|| work(&watched)).map_err(|error| raised.lock().take().unwrap_or_else(|| exception(error)))
+    py.detach(|| work(watch)).map_err(|error| raised.lock().take().unwrap_or(error))
+}
+
+/// A [`watched`] call on one device.
+pub fn call<T: Send>(
+    device: &Bound<Device>,
+    progress: Option<Py<PyAny>>,
+    work: impl FnOnce(&lanner::Device) -> lanner::Result<T> + Send,
+) -> PyResult<T> {
+    let (py, device) = (device.py(), &device.get().0);
+    watched(py, progress, |watch| work(&device.with_monitor(move |report| watch(report.fraction))).map_err(exception))
 }

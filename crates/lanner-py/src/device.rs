@@ -7,9 +7,18 @@ use crate::resident::DeviceArray;
 use crate::results::Spare;
 
 #[derive(FromPyObject)]
-enum Size {
+pub enum Size {
     Bytes(i128),
     Text(String),
+}
+
+pub fn device_options(memory_limit: Option<Size>, threads: Option<i128>) -> PyResult<DeviceOptions> {
+    let memory_limit = memory_limit.map(|limit| match limit {
+        Size::Bytes(bytes) => unsigned("memory_limit", bytes),
+        Size::Text(text) => lanner::parse_bytes(&text).map_err(exception),
+    });
+    let threads = threads.map(|threads| unsigned("threads", threads));
+    Ok(DeviceOptions { memory_limit: memory_limit.transpose()?, threads: threads.transpose()? })
 }
 
 /// The CPU or a GPU, with its memory pool. Any number of threads may share one.
@@ -24,12 +33,7 @@ impl Device {
     #[new]
     #[pyo3(signature = (name = "auto", memory_limit = None, threads = None))]
     fn new(py: Python, name: &str, memory_limit: Option<Size>, threads: Option<i128>) -> PyResult<Self> {
-        let memory_limit = memory_limit.map(|limit| match limit {
-            Size::Bytes(bytes) => unsigned("memory_limit", bytes),
-            Size::Text(text) => lanner::parse_bytes(&text).map_err(exception),
-        });
-        let threads = threads.map(|threads| unsigned("threads", threads));
-        let options = DeviceOptions { memory_limit: memory_limit.transpose()?, threads: threads.transpose()? };
+        let options = device_options(memory_limit, threads)?;
         py.detach(|| lanner::Device::with_options(name, &options))
             .map(|device| Self(device, Spare::default()))
             .map_err(exception)

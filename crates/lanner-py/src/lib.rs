@@ -3,6 +3,7 @@
 mod arrays;
 mod calls;
 mod cascade;
+mod collect;
 mod correlation;
 mod detectors;
 mod device;
@@ -41,6 +42,7 @@ mod _lanner {
     use crate::{
         arrays::imread,
         cascade::Cascade,
+        collect::{Collection, collect, run_task},
         correlation::{Template, correlate},
         device::{Device, DeviceInfo, Stats, devices},
         dlpack::{borrow_tensor, lend_tensor},
@@ -49,7 +51,7 @@ mod _lanner {
         find::{Finder, find, find_many},
         integral::integral,
         knn::{TrainSet, holds_floats, knn, radius_search},
-        matching::{Matches, find_homography, match_features, match_images},
+        matching::{Matches, find_fundamental, find_homography, match_features, match_images},
         opencv::{bgr_to_gray, fit_homography, group_rectangles, perspective_transform},
         replace_file,
         resident::{DeviceArray, upload_bytes},

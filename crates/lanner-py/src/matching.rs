@@ -1,4 +1,4 @@
-use lanner::{Homography, HomographyOptions, ImageMatchOptions, ImageMatches, Match, MatchOptions, PointPairs};
+use lanner::{Homography, ImageMatchOptions, ImageMatches, Match, MatchOptions, PointPairs, RansacOptions};
 use numpy::{IntoPyArray, PyArray1, PyArrayDyn, PyReadonlyArray2, ToPyArray};
 use pyo3::prelude::*;
 
@@ -72,16 +72,25 @@ pub enum Pairs<'py> {
 
 extract_by_type!(Pairs: Matches if Matches; else Points);
 
+impl Pairs<'_> {
+    fn view(&self) -> PyResult<PointPairs<'_>> {
+        Ok(match self {
+            Self::Matches(matches) => PointPairs::Matches(&matches.0),
+            Self::Points((src, dst)) => {
+                PointPairs::Points(src.as_slice()?.as_chunks().0, dst.as_slice()?.as_chunks().0)
+            }
+        })
+    }
+}
+
 /// The threshold, the confidence, the most iterations and the seed.
-type HomographySettings = (f64, f64, i128, i128);
+type RansacSettings = (f64, f64, i128, i128);
 /// The matrix and the inliers.
 type Found<'py> = Option<(Flat<'py, f64>, Flat<'py, bool>)>;
 
-fn homography_options(
-    (threshold, confidence, max_iterations, seed): HomographySettings,
-) -> PyResult<HomographyOptions> {
+fn ransac_options((threshold, confidence, max_iterations, seed): RansacSettings) -> PyResult<RansacOptions> {
     let (max_iterations, seed) = (unsigned("max_iterations", max_iterations)?, unsigned("seed", seed)?);
-    Ok(HomographyOptions { threshold, confidence, max_iterations, seed })
+    Ok(RansacOptions { threshold, confidence, max_iterations, seed, ..Default::default() })
 }
 
 fn as_arrays(py: Python<'_>, found: Option<Homography>) -> Found<'_> {
@@ -95,13 +104,13 @@ pub fn match_images<'py>(
     images: [(Input, Settings); 2],
     ratio: Option<f64>,
     cross_check: bool,
-    settings: HomographySettings,
+    settings: RansacSettings,
 ) -> PyResult<(Features, Features, Matches, Found<'py>)> {
     let [(a, of_a), (b, of_b)] = &images;
     let options = ImageMatchOptions {
         detectors: [of_a.detector()?, of_b.detector()?],
         matching: MatchOptions { ratio, cross_check, ..Default::default() },
-        homography: homography_options(settings)?,
+        homography: ransac_options(settings)?,
     };
     let (a, b) = (a.view()?, b.view()?);
     let ImageMatches { features: [a, b], matches, homography } =
@@ -114,12 +123,21 @@ pub fn find_homography<'py>(
     device: &Bound<'py, Device>,
     progress: Option<Py<PyAny>>,
     pairs: Pairs,
-    settings: HomographySettings,
+    settings: RansacSettings,
 ) -> PyResult<Found<'py>> {
-    let options = homography_options(settings)?;
-    let pairs = match &pairs {
-        Pairs::Matches(matches) => PointPairs::Matches(&matches.0),
-        Pairs::Points((src, dst)) => PointPairs::Points(src.as_slice()?.as_chunks().0, dst.as_slice()?.as_chunks().0),
-    };
+    let options = ransac_options(settings)?;
+    let pairs = pairs.view()?;
     Ok(as_arrays(device.py(), call(device, progress, |device| lanner::find_homography(device, pairs, &options))?))
+}
+
+#[pyfunction]
+pub fn find_fundamental<'py>(
+    device: &Bound<'py, Device>,
+    progress: Option<Py<PyAny>>,
+    pairs: Pairs,
+    settings: RansacSettings,
+) -> PyResult<Found<'py>> {
+    let (py, options, pairs) = (device.py(), ransac_options(settings)?, pairs.view()?);
+    let found = call(device, progress, |device| lanner::find_fundamental(device, pairs, &options))?;
+    Ok(found.map(|found| (found.matrix.as_flattened().to_pyarray(py), found.inliers.into_pyarray(py))))
 }

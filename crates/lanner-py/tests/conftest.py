@@ -3,6 +3,7 @@ from pathlib import Path
 
 import lanner
 import pytest
+from terrain import Terrain
 
 ROOT = Path(__file__).resolve().parents[3]
 IN_CI = "CI" in os.environ
@@ -22,6 +23,12 @@ def device(request):
 
 
 @pytest.fixture(scope="session")
+def is_software(device):
+    """Software GPUs get fewer inputs where their number is not the point."""
+    return any(info.is_software for info in lanner.devices() if info.name == device.name)
+
+
+@pytest.fixture(scope="session")
 def samples():
     return ROOT / "samples"
 
@@ -38,3 +45,19 @@ def data():
 @pytest.fixture(scope="session")
 def photo(samples):
     return lanner.imread(samples / "photos" / "camera.png")[80:230, 170:351]
+
+
+@pytest.fixture(scope="session")
+def survey(tmp_path_factory):
+    """A terrain, and a folder with six photos of it."""
+    terrain, folder = Terrain(3, 2, (400, 304)), tmp_path_factory.mktemp("survey")
+    terrain.write(folder)
+    return terrain, folder
+
+
+@pytest.fixture(scope="session")
+def flight(tmp_path_factory):
+    """A folder with more photos than a band holds."""
+    folder = tmp_path_factory.mktemp("flight")
+    Terrain(14, 5, (160, 120)).write(folder)
+    return folder

@@ -38,10 +38,10 @@ def from_opencv(cascade, photo):
 @pytest.mark.parametrize(
     ("folder", "name"), [*(("wheel", name) for name in OF_WHEEL), *(("data", name) for name in OF_DATA)]
 )
-def test_stock_cascades_equal_opencv(data, device, folder, name):
+def test_stock_cascades_equal_opencv(data, device, is_software, folder, name):
     path, photos = (WHEEL if folder == "wheel" else data / "cascades") / name, sorted((data / "faces").glob("*.png"))
     assert (len(OF_WHEEL), len(photos)) == (17, 8)
-    if any(info.is_software for info in lanner.devices() if info.name == device.name):
+    if is_software:
         photos = [photo for photo in photos if photo.stem == "nens"]
     cascade, images = lanner.Cascade(path), [lanner.imread(photo) for photo in photos]
     raw = cascade.detect_batch(images, min_neighbors=0, device=device)

@@ -12,7 +12,7 @@ def files(photo, tmp_path):
     """A scene, a part of it that is turned and partly transparent, and one that is not in it."""
     part = np.dstack([photo[40:101, 50:131]] * 3 + [np.full((61, 81), 255, np.uint8)])
     part[:30, :40] = 0
-    images = {"scene": photo, "part": np.rot90(part), "other": np.uint8(np.indices((30, 30)).prod(0) % 7 < 2) * 255}
+    images = {"scene": photo, "part": np.rot90(part), "other": np.uint8((np.indices((60, 60)) // 20).sum(0) % 2) * 255}
     for name, image in images.items():
         cv2.imwrite(str(tmp_path / f"{name}.png"), image)
     return [tmp_path / f"{name}.png" for name in images]

@@ -44,10 +44,11 @@ def test_a_warped_photo_gives_its_pose(device, seed):
     assert hit.score == pytest.approx(reference.score_of(scene, template, np.ones_like(template), hit), abs=0.01)
 
 
-def test_what_an_exhaustive_search_finds_is_found(device):
+def test_what_an_exhaustive_search_finds_is_found(device, is_software):
     """`LANNER_SEEDS=48:72 pytest -s` takes other scenes, and prints the figures."""
     found = {kind: [] for kind in reference.KINDS}
-    for kind, seed in itertools.product(found, range(*map(int, os.environ.get("LANNER_SEEDS", "0:4").split(":")))):
+    seeds = os.environ.get("LANNER_SEEDS", "0:1" if is_software else "0:4")
+    for kind, seed in itertools.product(found, range(*map(int, seeds.split(":")))):
         scene, template, mask, ranges, expected = reference.random_case(kind, seed)
         hits = lanner.find(scene, template, 0.8, None, *ranges, mask, max_overlap=0.8, device=device)
         found[kind] += [reference.is_among(one, hits, template.shape) for one in expected]

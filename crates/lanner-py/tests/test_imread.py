@@ -40,6 +40,7 @@ def test_public_files_read_as_opencv_reads_them(data, tmp_path):
         {"photometric": "palette", "colormap": np.uint16(np.arange(768).reshape(3, 256) % 251 * 257), "byteorder": ">"},
         {"photometric": "palette", "colormap": np.uint16(np.arange(768).reshape(3, 256) % 251), "bigtiff": True},
         {"photometric": "rgb", "planarconfig": "separate", "shape": (3, 21, 34), "tile": (16, 16)},
+        {"photometric": "rgb", "planarconfig": "separate", "shape": (3, 21, 34)},
         {"photometric": "separated", "shape": (21, 34, 4)},
         {"photometric": "minisblack", "shape": (21, 34, 2), "extrasamples": ["unassalpha"]},
         {"photometric": "miniswhite", "extratags": [(274, "H", 1, 6)]},

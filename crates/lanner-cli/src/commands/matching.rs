@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use lanner::{
-    Array, Color, Homography, HomographyOptions, ImageMatchOptions, ImageMatches, MatchOptions, imread, match_images,
+    Array, Color, Homography, ImageMatchOptions, ImageMatches, MatchOptions, RansacOptions, imread, match_images,
 };
 use serde_json::json;
 
@@ -24,10 +24,10 @@ pub struct Arguments {
     #[arg(long)]
     cross_check: bool,
     /// The largest error of an inlier, in pixels of the second photo.
-    #[arg(long, value_name = "PIXELS", default_value_t = HomographyOptions::default().threshold)]
+    #[arg(long, value_name = "PIXELS", default_value_t = RansacOptions::default().threshold)]
     threshold: f64,
     /// The seed of the homography's samples.
-    #[arg(long, value_name = "N", default_value_t = HomographyOptions::default().seed)]
+    #[arg(long, value_name = "N", default_value_t = RansacOptions::default().seed)]
     seed: u32,
     /// Draw the result into an image file.
     #[arg(long, value_name = "OUT.png")]
@@ -51,7 +51,7 @@ pub fn run(arguments: &Arguments) -> Result<bool> {
     let stages = ImageMatchOptions {
         detectors: [detector; 2],
         matching: MatchOptions { ratio: Some(ratio), cross_check, ..Default::default() },
-        homography: HomographyOptions { threshold, seed, ..Default::default() },
+        homography: RansacOptions { threshold, seed, ..Default::default() },
     };
     let ImageMatches { features: [a, b], matches, homography } =
         with_progress(&device, |device| match_images(device, &images[0], &images[1], &stages))?;

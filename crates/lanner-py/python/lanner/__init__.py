@@ -10,12 +10,14 @@ from lanner import _lanner
 from lanner._archives import load, save
 from lanner._arrays import imread
 from lanner._cascade import Cascade, Detections
+from lanner._collect import Collected, collect
 from lanner._correlation import convolve, correlate
 from lanner._descriptors import TrainSet
 from lanner._detectors import batch_features, orb, sift, surf
-from lanner._errors import DecodeError, DeviceError, InvalidInputError, LannerError, OutOfMemoryError
+from lanner._errors import DatabaseError, DecodeError, DeviceError, InvalidInputError, LannerError, OutOfMemoryError
 from lanner._features import Features
 from lanner._find import Finder, Hit, find, find_many
+from lanner._fundamental import Fundamental, find_fundamental
 from lanner._homography import Homography, find_homography
 from lanner._image_matching import ImageMatches, match_images
 from lanner._integral import integral
@@ -27,6 +29,8 @@ from lanner._template import Location, Template, match_template
 __version__: str = _lanner.version
 __all__ = [
     "Cascade",
+    "Collected",
+    "DatabaseError",
     "DecodeError",
     "Detections",
     "Device",
@@ -35,6 +39,7 @@ __all__ = [
     "DeviceInfo",
     "Features",
     "Finder",
+    "Fundamental",
     "Hit",
     "Homography",
     "ImageMatches",
@@ -47,10 +52,12 @@ __all__ = [
     "Template",
     "TrainSet",
     "batch_features",
+    "collect",
     "convolve",
     "correlate",
     "devices",
     "find",
+    "find_fundamental",
     "find_homography",
     "find_many",
     "imread",

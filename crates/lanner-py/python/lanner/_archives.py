@@ -12,6 +12,7 @@ from lanner._cascade import Detections
 from lanner._errors import DecodeError, InvalidInputError
 from lanner._features import Features
 from lanner._find import Hit, arrays_of_hits, hits_from_arrays
+from lanner._fundamental import Fundamental
 from lanner._homography import Homography
 from lanner._image_matching import ImageMatches
 from lanner._lanner import DeviceArray
@@ -25,6 +26,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "descriptors": Features._from_arrays,
     "pairs": Matches._from_arrays,
     "matrix": Homography._from_arrays,
+    "fundamental": Fundamental._from_arrays,
     "matches_pairs": ImageMatches._from_arrays,
     "corners": hits_from_arrays,
     "boxes": lambda arrays: Detections(*(arrays[name] for name in Detections._fields)),

@@ -16,3 +16,7 @@ class OutOfMemoryError(LannerError, MemoryError):
 
 class DecodeError(LannerError, OSError):
     """A file is not an image or a cascade that can be decoded."""
+
+
+class DatabaseError(LannerError, OSError):
+    """A collection's database is from elsewhere, was made with other settings, is in use, or cannot be written."""

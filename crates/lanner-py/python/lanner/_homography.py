@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from lanner import _lanner
 from lanner._arrays import as_points
-from lanner._devices import DeviceLike, Progress, resolve
-from lanner._errors import InvalidInputError
+from lanner._devices import DeviceLike, Progress
 from lanner._matching import Matches
+from lanner._point_pairs import point_pairs
 from lanner._results import Arrays, Result
 
 
@@ -42,14 +42,6 @@ def as_homography(found: tuple[NDArray[np.float64], NDArray[np.bool_]] | None) -
     return None if found is None else Homography(found[0].reshape(3, 3), found[1])
 
 
-def _points_of(loaded: Matches) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    if len(np.unique(loaded.images)) > 1:
-        raise InvalidInputError("these matches are into several images; pass the points of those into one")
-    # Any four matches fit a homography, so they are no evidence of one.
-    src, dst = (as_points(points if len(points) > 4 else [], "points") for points in loaded.points())
-    return src, dst
-
-
 def find_homography(
     src: Matches | ArrayLike,
     dst: ArrayLike | None = None,
@@ -71,13 +63,7 @@ def find_homography(
         max_iterations: The most samples.
         seed: The seed of the samples.
     """
-    options = threshold, confidence, max_iterations, seed
-    if isinstance(src, Matches) and dst is None:
-        pairs = _points_of(src) if src._native is None else src._native
-        found = _lanner.find_homography(resolve(device, src._device), progress, pairs, options)
-    elif not isinstance(src, Matches) and dst is not None:
-        points = as_points(src, "src"), as_points(dst, "dst")
-        found = _lanner.find_homography(resolve(device), progress, points, options)
-    else:
-        raise InvalidInputError("pass src and dst points, or Matches alone with threshold by name")
-    return as_homography(found)
+    chosen, pairs = point_pairs(src, dst, device, fit_by_any=4)
+    return as_homography(
+        _lanner.find_homography(chosen, progress, pairs, (threshold, confidence, max_iterations, seed))
+    )

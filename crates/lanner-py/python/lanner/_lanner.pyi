@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from typing_extensions import Self
 
+from lanner._collect import Job
 from lanner._settings import Settings
 
 _Image: TypeAlias = NDArray[np.uint8] | NDArray[np.uint16] | NDArray[np.float32]
@@ -16,11 +17,13 @@ _Progress: TypeAlias = Callable[[float], object] | None
 _FindOptions: TypeAlias = tuple[float, int | None, float, tuple[float, float], tuple[float, float], _Input | None]
 _Choice: TypeAlias = tuple[str, tuple[int, int] | None]
 _Map: TypeAlias = NDArray[np.float32] | DeviceArray
-_HomographySettings: TypeAlias = tuple[float, float, int, int]
-_Homography: TypeAlias = tuple[NDArray[np.float64], NDArray[np.bool_]] | None
+_Counts: TypeAlias = tuple[int, int, int, int, int, list[tuple[str, str]]]
+_RansacSettings: TypeAlias = tuple[float, float, int, int]
+_Model: TypeAlias = tuple[NDArray[np.float64], NDArray[np.bool_]] | None
 
 __all__ = [
     "Cascade",
+    "Collection",
     "Device",
     "DeviceArray",
     "DeviceInfo",
@@ -33,10 +36,12 @@ __all__ = [
     "batch_features",
     "bgr_to_gray",
     "borrow_tensor",
+    "collect",
     "correlate",
     "detect_features",
     "devices",
     "find",
+    "find_fundamental",
     "find_homography",
     "find_many",
     "fit_homography",
@@ -53,6 +58,7 @@ __all__ = [
     "radius_search",
     "replace_file",
     "run_command",
+    "run_task",
     "upload_bytes",
     "version",
 ]
@@ -208,16 +214,22 @@ def find_homography(
     device: Device,
     progress: _Progress,
     pairs: Matches | tuple[NDArray[np.float64], NDArray[np.float64]],
-    settings: _HomographySettings,
-) -> _Homography: ...
+    settings: _RansacSettings,
+) -> _Model: ...
+def find_fundamental(
+    device: Device,
+    progress: _Progress,
+    pairs: Matches | tuple[NDArray[np.float64], NDArray[np.float64]],
+    settings: _RansacSettings,
+) -> _Model: ...
 def match_images(
     device: Device,
     progress: _Progress,
     images: Sequence[tuple[_Input, Settings]],
     ratio: float | None,
     cross_check: bool,
-    settings: _HomographySettings,
-) -> tuple[Features, Features, Matches, _Homography]: ...
+    settings: _RansacSettings,
+) -> tuple[Features, Features, Matches, _Model]: ...
 def run_command(command_line: Sequence[str]) -> int: ...
 def replace_file(path: str | os.PathLike[str], fill: Callable[[Path], object]) -> None: ...
 def upload_bytes(device: Device, bytes: NDArray[np.uint8], dtype: str, shape: Sequence[int]) -> DeviceArray: ...
@@ -232,3 +244,22 @@ def perspective_transform(points: NDArray[Any], matrix: NDArray[np.float64]) -> 
 def group_rectangles(
     boxes: NDArray[np.int32], min_neighbors: int, tolerance: float
 ) -> tuple[NDArray[np.int32], NDArray[np.int32]]: ...
+def collect(
+    job: Job,
+    open: list[Device],
+    named: list[str],
+    memory_limit: int | str | None,
+    threads: int | None,
+    progress: _Progress,
+) -> _Counts: ...
+def run_task(device: Device, task: bytes, features: list[bytes]) -> bytes: ...
+
+@final
+class Collection:
+    def __new__(cls, job: Job, side: int) -> Self: ...
+    def next_task(self) -> tuple[bytes, list[int]] | None: ...
+    def features(self, photo: int) -> bytes: ...
+    def worth_keeping(self) -> int: ...
+    def store(self, outcome: bytes) -> None: ...
+    def fraction(self) -> float: ...
+    def close(self) -> _Counts | None: ...

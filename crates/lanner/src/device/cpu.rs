@@ -71,10 +71,6 @@ impl Cpu {
         }
     }
 
-    pub fn threads(&self) -> usize {
-        self.threads
-    }
-
     pub fn job(&self, reporter: Reporter, is_alone: bool) -> CpuJob<'_> {
         CpuJob { cpu: self, threads: if is_alone { 1 } else { self.threads }, reporter, reservation: None }
     }

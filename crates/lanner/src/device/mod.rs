@@ -83,6 +83,7 @@ pub struct Device {
     name: Arc<str>,
     engine: Engine,
     monitor: Option<Monitor>,
+    thread_count: usize,
     /// Whether calls on the CPU take no helpers.
     is_alone: bool,
 }
@@ -104,8 +105,9 @@ impl Device {
         if let Some(threads) = options.threads {
             require!((1..=MAX_THREADS).contains(&threads), "threads is {threads}, but must be 1 to {MAX_THREADS}");
         }
+        let options = &DeviceOptions { threads: Some(options.thread_count()), ..*options };
         let (name, engine) = names::open(name, options)?;
-        Ok(Self { name: name.into(), engine, monitor: None, is_alone: false })
+        Ok(Self { name: name.into(), engine, monitor: None, thread_count: options.thread_count(), is_alone: false })
     }
 
     /// The full name, such as `cuda:0`; never `auto`.
@@ -188,13 +190,19 @@ impl Device {
         }
     }
 
-    /// That a call may use, if this is the CPU.
-    pub(crate) fn threads(&self) -> Option<usize> {
-        if let Engine::Cpu(cpu) = &self.engine { Some(cpu.threads()) } else { None }
+    /// The same device, but on the CPU a call takes no helpers. That suits a caller who keeps all cores busy with calls.
+    pub fn on_one_thread(&self) -> Self {
+        Self { is_alone: true, ..self.clone() }
     }
 
-    pub(crate) fn on_one_thread(&self) -> Self {
-        Self { is_alone: true, ..self.clone() }
+    /// The CPU threads that one call may use.
+    pub fn thread_count(&self) -> usize {
+        self.thread_count
+    }
+
+    /// Whether it is a GPU, and not a CPU that poses as one.
+    pub fn is_hardware_gpu(&self) -> bool {
+        matches!(&self.engine, Engine::Gpu(gpu) if !gpu.adapter().is_software)
     }
 
     pub(crate) fn is_gpu(&self) -> bool {

@@ -57,7 +57,7 @@ impl Detector<'_> {
     /// long batch cannot fill a GPU.
     pub fn detect_batch(&self, device: &Device, images: &[ArrayView]) -> Result<Vec<Features>> {
         // The CPU gives each image a thread if there are enough images, and otherwise all of them.
-        let (each, callers) = match device.threads() {
+        let (each, callers) = match (!device.is_gpu()).then(|| device.thread_count()) {
             None => (device.clone(), GPU_CALLERS),
             Some(threads) if images.len() >= 2 * threads => (device.on_one_thread(), threads),
             Some(_) => (device.clone(), 1),

@@ -4,7 +4,8 @@ mod arrange;
 mod tiff;
 
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Cursor, Seek};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use image::metadata::Orientation;
@@ -17,6 +18,9 @@ use crate::{Array, ElementType, Error, Result};
 const MAX_DECODED_BYTES: usize = 4 << 30;
 
 type Decoding<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+trait Source: BufRead + Seek {}
+impl<T: BufRead + Seek> Source for T {}
 
 /// What [`imread`] returns.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,15 +38,26 @@ pub enum Color {
 /// The format is told from the content, not the name.
 pub fn imread(path: impl AsRef<Path>, color: Color) -> Result<Array> {
     let path = path.as_ref();
-    let opened = File::open(path).map(BufReader::new).and_then(|mut file| Ok((tiff::is_tiff(file.fill_buf()?), file)));
-    let (is_tiff, file) = opened.map_err(|cause| Error::Io { path: path.into(), cause })?;
-    let decoded = if is_tiff { tiff::decode(file) } else { decode(file) };
-    let (stored, orientation) =
-        decoded.map_err(|error| Error::Decode { path: path.into(), reason: error.to_string() })?;
+    let file = File::open(path).map_err(|cause| Error::Io { path: path.into(), cause })?;
+    let (stored, orientation) = decode(path, &mut BufReader::new(file))?;
     arrange::upright(arrange::in_color(stored, color)?, orientation)
 }
 
-fn decode(file: BufReader<File>) -> Decoding<(Array, Orientation)> {
+/// As [`imread`], for the content of a file, and with the pixels as they are stored: EXIF orientation is not applied.
+/// The name is only for errors.
+pub fn decode_as_stored(name: impl AsRef<Path>, content: &[u8], color: Color) -> Result<Array> {
+    arrange::in_color(decode(name.as_ref(), &mut Cursor::new(content))?.0, color)
+}
+
+fn decode(path: &Path, file: &mut dyn Source) -> Result<(Array, Orientation)> {
+    let is_tiff = tiff::is_tiff(file.fill_buf().map_err(|cause| Error::Io { path: path.into(), cause })?);
+    // Decoders panic on some damaged files.
+    let decoded = catch_unwind(AssertUnwindSafe(|| if is_tiff { tiff::decode(file) } else { decode_other(file) }));
+    let decoded = decoded.unwrap_or_else(|_| Err("it is damaged, or of a kind that its decoder fails on".into()));
+    decoded.map_err(|error| Error::Decode { path: path.into(), reason: error.to_string() })
+}
+
+fn decode_other(file: &mut dyn Source) -> Decoding<(Array, Orientation)> {
     let (mut reader, mut limits) = (ImageReader::new(file).with_guessed_format()?, Limits::no_limits());
     limits.max_alloc = Some(MAX_DECODED_BYTES as u64);
     reader.limits(limits);

@@ -1,14 +1,13 @@
 //! From the samples of a TIFF's first page to gray or RGB, with any alpha.
 
-use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
 
 use image::metadata::Orientation;
 use tiff::ColorType;
-use tiff::decoder::{Decoder, DecodingResult, Limits};
+use tiff::decoder::{ChunkType, Decoder, DecodingResult, Limits};
 use tiff::tags::{ByteOrder, PhotometricInterpretation, Tag};
 
-use super::{Decoding, MAX_DECODED_BYTES, blank, check_size};
+use super::{Decoding, MAX_DECODED_BYTES, Source, blank, check_size};
 use crate::{Array, Element};
 
 pub fn is_tiff(start: &[u8]) -> bool {
@@ -25,8 +24,8 @@ enum Model {
     Palette(Vec<u16>),
 }
 
-pub fn decode(file: BufReader<File>) -> Decoding<(Array, Orientation)> {
-    let mut decoder = Decoder::new(Amended { file, position: 0, byte: None })?;
+pub fn decode(file: &mut dyn Source) -> Decoding<(Array, Orientation)> {
+    let mut decoder = Decoder::new(Amended { file: &mut *file, position: 0, byte: None })?;
     let mut palette = None;
     if decoder.find_tag_unsigned(Tag::PhotometricInterpretation)?
         == Some(PhotometricInterpretation::RGBPalette.to_u16())
@@ -35,11 +34,14 @@ pub fn decode(file: BufReader<File>) -> Decoding<(Array, Orientation)> {
         let colors = decoder.get_tag_u16_vec(Tag::ColorMap)?;
         let gain = if colors.iter().all(|&color| color < 256) { 257 } else { 1 };
         palette = Some(Vec::from_iter(colors.iter().map(|color| color * gain)));
-        decoder = as_gray(decoder)?;
+        // The library refuses palettes, so it gets a file whose tag says that the indices are gray.
+        let byte = Some((interpretation_byte(decoder)?, PhotometricInterpretation::BlackIsZero.to_u16() as u8));
+        file.rewind()?;
+        decoder = Decoder::new(Amended { file, position: 0, byte })?;
     }
     let (mut limits, mut samples) = (Limits::default(), DecodingResult::U8(Vec::new()));
     (limits.decoding_buffer_size, limits.intermediate_buffer_size) = (MAX_DECODED_BYTES, 2 * MAX_DECODED_BYTES);
-    let mut decoder = decoder.with_limits(limits);
+    let mut decoder = decoder.with_limits(limits.clone());
     let (color, size) = (decoder.colortype()?, <[u32; 2]>::from(decoder.dimensions()?).map(|side| side as usize));
     let (count, bits) = (usize::from(color.num_samples()), usize::from(color.bit_depth()));
     let model = match (palette, color) {
@@ -52,7 +54,14 @@ pub fn decode(file: BufReader<File>) -> Decoding<(Array, Orientation)> {
     };
     check_size(size, count * bits.div_ceil(8))?;
     let orientation = decoder.find_tag_unsigned(Tag::Orientation)?.and_then(Orientation::from_exif);
-    let is_planar = decoder.read_image_to_buffer(&mut samples)?.planes > 1;
+    let layout = decoder.image_buffer_layout()?;
+    let is_planar = layout.planes > 1;
+    if is_planar && decoder.get_chunk_type() == ChunkType::Tile && bits >= 8 {
+        samples.resize_to(&layout, &limits)?;
+        read_planes_of_tiles(&mut decoder, size, bits / 8, samples.as_buffer(0).as_bytes_mut())?;
+    } else {
+        decoder.read_image_to_buffer(&mut samples)?;
+    }
     let page = Page { size, count, is_planar, model };
     let image = match samples {
         DecodingResult::U8(packed) if bits < 8 => {
@@ -64,6 +73,29 @@ pub fn decode(file: BufReader<File>) -> Decoding<(Array, Orientation)> {
         other => page.pixels(&floats(other), 1.0, |value| value),
     };
     Ok((image?, orientation.unwrap_or(Orientation::NoTransforms)))
+}
+
+/// The library crops the lowest tiles only in the first plane, and writes those of the others past their ends.
+fn read_planes_of_tiles(
+    decoder: &mut Decoder<Amended>,
+    [width, height]: [usize; 2],
+    sample_bytes: usize,
+    planes: &mut [u8],
+) -> Decoding<()> {
+    let (row_bytes, tile) =
+        (width * sample_bytes, <[u32; 2]>::from(decoder.chunk_dimensions()).map(|side| side as usize));
+    let mut indices = 0..;
+    for band in planes.chunks_exact_mut(height * row_bytes).flat_map(|plane| plane.chunks_mut(tile[1] * row_bytes)) {
+        for (left, index) in (0..width).step_by(tile[0]).zip(&mut indices) {
+            let (mut samples, length) = (decoder.read_chunk(index)?, tile[0].min(width - left) * sample_bytes);
+            for (row, source) in
+                band.chunks_exact_mut(row_bytes).zip(samples.as_buffer(0).as_bytes().chunks_exact(length))
+            {
+                row[left * sample_bytes..][..length].copy_from_slice(source);
+            }
+        }
+    }
+    Ok(())
 }
 
 fn unpacked(packed: &[u8], width: usize, bits: usize, gain: u8) -> Vec<u8> {
@@ -136,8 +168,8 @@ impl Page {
     }
 }
 
-/// The library refuses palettes, so it gets a file whose tag says that the indices are gray.
-fn as_gray(mut decoder: Decoder<Amended>) -> Decoding<Decoder<Amended>> {
+/// Where the low byte of the photometric interpretation is.
+fn interpretation_byte(mut decoder: Decoder<Amended>) -> Decoding<u64> {
     let directory = decoder.ifd_pointer().ok_or("it has no page")?.0;
     decoder.goto_offset_u64(2)?;
     // A directory has its length, and for each entry a tag, a type, a count and a value.
@@ -147,21 +179,17 @@ fn as_gray(mut decoder: Decoder<Amended>) -> Decoding<Decoder<Amended>> {
     {
         entry += 4 + 2 * count_bytes;
     }
-    let low_byte = entry + 4 + count_bytes + u64::from(decoder.byte_order() == ByteOrder::BigEndian);
-    let mut file = BufReader::new(decoder.inner().file.get_ref().try_clone()?);
-    file.rewind()?;
-    let gray = PhotometricInterpretation::BlackIsZero.to_u16() as u8;
-    Ok(Decoder::new(Amended { file, position: 0, byte: Some((low_byte, gray)) })?)
+    Ok(entry + 4 + count_bytes + u64::from(decoder.byte_order() == ByteOrder::BigEndian))
 }
 
 /// A file in which one byte may be replaced.
-struct Amended {
-    file: BufReader<File>,
+struct Amended<'a> {
+    file: &'a mut dyn Source,
     position: u64,
     byte: Option<(u64, u8)>,
 }
 
-impl Read for Amended {
+impl Read for Amended<'_> {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
         let (start, count) = (self.position, self.file.read(bytes)?);
         self.position += count as u64;
@@ -172,7 +200,7 @@ impl Read for Amended {
     }
 }
 
-impl Seek for Amended {
+impl Seek for Amended<'_> {
     fn seek(&mut self, target: SeekFrom) -> io::Result<u64> {
         self.file.seek(target).inspect(|&position| self.position = position)
     }

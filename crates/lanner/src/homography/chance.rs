@@ -1,26 +1,13 @@
-//! Whether a model has more support than unrelated pairs would give it (the a-contrario test of Moisan and Stival,
-//! 2004).
-//!
-//! Any four pairs fit a homography, and each further one lands within the threshold with some probability `p`. So
-//! among `n` unrelated pairs about `C(n, k) p^(k - 4)` sets of `k` agree by chance.
+//! Whether a homography has more support than chance.
 
 use std::f64::consts::PI;
 
-use super::pairs::{Pairs, cells_per_unit, input_index};
-use super::sample::{cell_hash, scramble};
+use crate::ransac::chance::Evidence;
+use crate::ransac::pairs::Pairs;
 
-/// The most agreeing sets that chance may be expected to give.
-const FALSE_ALARMS: f64 = 0.01;
 /// Inliers, and other pairs, that the local density is measured with.
 const PROBES: usize = 16;
 const NEIGHBOURS: usize = 256;
-
-/// Counts distinct hashes in a table of bits. Collisions lose a few percent at most.
-fn count_distinct(hashes: impl Iterator<Item = u32>) -> usize {
-    let mut seen = [0u64; 1024];
-    hashes.for_each(|hash| seen[hash as usize / 64 % 1024] |= 1 << (hash % 64));
-    seen.iter().map(|word| word.count_ones() as usize).sum()
-}
 
 /// The chance that an unrelated destination lies within the threshold of an inlier's. Features cluster, so this is
 /// the greater of the density over the whole area and that around the inliers.
@@ -43,14 +30,6 @@ fn chance_of_agreement(pairs: &Pairs, inliers: &[&[f32; 4]]) -> f64 {
     (PI * pairs.threshold.powi(2) * local.max(1.0 / (width * height))).min(1.0)
 }
 
-/// The logarithm of `C(n, k)`, or for large `k` of its bound `(e n / k)^k`.
-fn ln_choices(n: usize, k: usize) -> f64 {
-    if k > 64 {
-        return k as f64 * (1.0 + (n as f64 / k as f64).ln());
-    }
-    (0..k).map(|chosen| ((n - chosen) as f64 / (chosen + 1) as f64).ln()).sum()
-}
-
 /// The inliers whose destinations lie off the line that holds the most, of a few lines through two of them.
 fn off_the_main_line<'a>(inliers: &[&'a [f32; 4]], threshold: f32) -> Vec<&'a [f32; 4]> {
     let is_off = |first: usize| {
@@ -65,28 +44,15 @@ fn off_the_main_line<'a>(inliers: &[&'a [f32; 4]], threshold: f32) -> Vec<&'a [f
     inliers.iter().copied().filter(is_off(best.unwrap_or(0))).collect()
 }
 
-/// `is_given` marks points that the caller chose. If they all agree, they need only beat even odds.
-pub fn is_significant(pairs: &Pairs, mask: &[bool], is_given: bool) -> bool {
-    // Where inliers abound, a random part of the pairs is evidence enough.
-    let scored_inliers = mask.iter().filter(|&&is_inlier| is_inlier).count() * pairs.points.len() / pairs.len;
-    let part = u32::MAX / (scored_inliers as u32 / 128).max(1);
-    let chosen: Vec<_> = (0..pairs.points.len()).filter(|&index| scramble(index as u32) <= part).collect();
-    let points = chosen.iter().map(|&index| &pairs.points[index]);
-    let inliers = chosen.iter().filter(|&&index| mask[input_index(index, pairs.len)]);
-    let inliers: Vec<_> = inliers.map(|&index| &pairs.points[index]).collect();
-    // Copies of a pair are one pair, and inliers at one destination are one piece of evidence.
-    let cell = |x: f32, y: f32| cell_hash(x, y, 2.0 * cells_per_unit(pairs.threshold));
-    let evidence = |points: &[&[f32; 4]]| count_distinct(points.iter().map(|point| cell(point[2], point[3])));
-    let k = evidence(&inliers);
-    let n = count_distinct(points.map(|&[x, y, u, v]| cell(u, v) ^ cell(x, y).rotate_left(7))).max(k);
+pub fn is_significant(pairs: &Pairs, evidence: &Evidence) -> bool {
+    let (n, k) = (evidence.distinct_pairs, evidence.distinct_inliers);
     if k < 4 {
         return false;
     }
-    let ln_p = chance_of_agreement(pairs, &inliers).ln();
-    let allowed: f64 = if is_given && mask.iter().all(|&is_inlier| is_inlier) { 1.0 } else { FALSE_ALARMS };
-    let beats_chance = |n: usize, k: usize, free: f64| ln_choices(n, k) + (k as f64 - free) * ln_p <= allowed.ln();
+    let p = chance_of_agreement(pairs, &evidence.inliers);
     // However many points lie on a line, they fix only five of the eight parameters. The others must fix the rest.
-    let off_line = evidence(&off_the_main_line(&inliers, pairs.threshold as f32));
+    let off_line = evidence.destinations(&off_the_main_line(&evidence.inliers, pairs.threshold as f32));
     let on_line = k - off_line;
-    beats_chance(n, k, 4.0) && (on_line <= off_line.max(3) || beats_chance(n - on_line, off_line, 1.5))
+    evidence.beats_chance(n, k, 4.0, p)
+        && (on_line <= off_line.max(3) || evidence.beats_chance(n - on_line, off_line, 1.5, p))
 }

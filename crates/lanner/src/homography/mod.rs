@@ -1,110 +1,21 @@
-//! Robust homography estimation: RANSAC with local optimisation (Chum, Matas and Kittler, 2003).
-//!
-//! Sample `i` is a pure function of the seed and `i`, so every device sees the same samples. A device only scores
-//! them; the best of each round is polished here, in `f64`, until the usual bound says that no better is likely.
-//! Pairs that share a destination share one vote, so a model that collapses the image onto a point cannot win.
+//! Homographies: the mappings between two views of a plane, or two views from one place.
 
 mod chance;
-mod cpu;
-mod gpu;
-#[cfg(feature = "kernel-source")]
-mod kernels;
-mod pairs;
-mod refit;
-mod sample;
-mod search;
+pub(crate) mod model;
+pub(crate) mod sample;
 
 use fearless_simd::Level;
 use lanner_gpu::Buffer;
 
-use self::pairs::Pairs;
-use crate::device::Job;
-use crate::error::require;
-use crate::{Device, Matches, Result};
-
-/// Coordinates beyond this have lost their fractions, and overflow the solver.
-const MAX_COORDINATE: f64 = 1e12;
+use self::model::Plane;
+use crate::ransac::chance::Evidence;
+use crate::ransac::pairs::Pairs;
+use crate::ransac::search::Search;
+use crate::ransac::{Model, polish};
+use crate::{Device, PointPairs, RansacOptions, Result};
 
 /// Any four matches fit a homography.
 const LEAST_MATCHES: usize = 5;
-
-/// Options of [`find_homography`].
-#[derive(Clone, Copy, Debug)]
-pub struct HomographyOptions {
-    /// The farthest that a mapped source point may lie from its partner, in the partner's units. The default is 3.
-    pub threshold: f64,
-    /// Stop when a better model would have been sampled with this probability. The default is 0.995.
-    pub confidence: f64,
-    /// The most samples. The default, 250,000, finds a model that one pair in ten supports.
-    pub max_iterations: usize,
-    /// The seed of the samples.
-    pub seed: u32,
-}
-
-impl Default for HomographyOptions {
-    fn default() -> Self {
-        Self { threshold: 3.0, confidence: 0.995, max_iterations: 250_000, seed: 0 }
-    }
-}
-
-impl HomographyOptions {
-    pub(crate) fn check(&self) -> Result<()> {
-        let &Self { threshold, confidence, max_iterations, .. } = self;
-        require!((1e-9..=1e9).contains(&threshold), "threshold is {threshold}, but must be 1e-9 to 1e9");
-        require!(confidence > 0.0 && confidence < 1.0, "confidence is {confidence}, but must lie between 0 and 1");
-        require!((1..=1 << 30).contains(&max_iterations), "max_iterations is {max_iterations}, but must be 1 to 2^30");
-        Ok(())
-    }
-}
-
-/// The input of [`find_homography`]: [`Matches`], or a tuple of source and destination points.
-#[derive(Clone, Copy, Debug)]
-pub enum PointPairs<'a> {
-    /// Matches, wherever they are.
-    Matches(&'a Matches),
-    /// Points as (x, y), and the points that they map to.
-    Points(&'a [[f64; 2]], &'a [[f64; 2]]),
-}
-
-impl<'a> From<&'a Matches> for PointPairs<'a> {
-    fn from(matches: &'a Matches) -> Self {
-        Self::Matches(matches)
-    }
-}
-
-impl<'a, T: AsRef<[[f64; 2]]> + ?Sized> From<(&'a T, &'a T)> for PointPairs<'a> {
-    fn from((src, dst): (&'a T, &'a T)) -> Self {
-        Self::Points(src.as_ref(), dst.as_ref())
-    }
-}
-
-impl PointPairs<'_> {
-    fn len(&self) -> usize {
-        match self {
-            Self::Matches(matches) => matches.len(),
-            Self::Points(src, _) => src.len(),
-        }
-    }
-
-    fn check(&self) -> Result<()> {
-        if let Self::Matches(matches) = self {
-            matches.check_is_of_one_pair()?;
-        }
-        if let Self::Points(src, dst) = self {
-            require!(src.len() == dst.len(), "there are {} source points but {} destinations", src.len(), dst.len());
-            for (name, points) in [("src", src), ("dst", dst)] {
-                for (index, [x, y]) in points.iter().enumerate() {
-                    let is_usable = x.abs() <= MAX_COORDINATE && y.abs() <= MAX_COORDINATE;
-                    require!(
-                        is_usable,
-                        "{name} point {index} is ({x}, {y}), but coordinates must be finite and within 1e12"
-                    );
-                }
-            }
-        }
-        Ok(())
-    }
-}
 
 /// A plane-to-plane mapping and the pairs that support it.
 #[derive(Clone, Debug, PartialEq)]
@@ -126,6 +37,7 @@ impl Homography {
 
 /// Finds the homography that the most pairs agree on, or `None` if none has more support than chance would give.
 ///
+/// A pair's error is the distance of its mapped source from its destination.
 /// Four given points in general position yield their exact homography. Four matches yield `None`: any four fit.
 ///
 /// ```
@@ -140,35 +52,20 @@ impl Homography {
 pub fn find_homography<'a>(
     device: &Device,
     pairs: impl Into<PointPairs<'a>>,
-    options: &HomographyOptions,
+    options: &RansacOptions,
 ) -> Result<Option<Homography>> {
-    let (input, threshold) = (pairs.into(), options.threshold);
+    let input = pairs.into();
     options.check()?;
     input.check()?;
-    let is_given = matches!(input, PointPairs::Points(..));
-    if input.len() < if is_given { 4 } else { LEAST_MATCHES } {
+    if input.len() < options.min_inliers.max(if input.is_given() { 4 } else { LEAST_MATCHES }) {
         return Ok(None);
     }
-
-    let level = device.simd_level();
-    let (pairs, model) = match &mut device.job("homography")? {
-        _ if input.len() == 4 => {
-            let pairs = Pairs::new(input, threshold)?;
-            let model = pairs.solve([0, 1, 2, 3], 0.0);
-            (pairs, model)
-        }
-        Job::Cpu(job) => {
-            let pairs = Pairs::new(input, threshold)?;
-            let model = search::best_model(level, &pairs, options, &mut cpu::CpuScorer::new(job, &pairs, options))?;
-            (pairs, model)
-        }
-        Job::Gpu(job) => {
-            let (pairs, mut scorer) = gpu::GpuScorer::start(job, input, options)?;
-            let model = search::best_model(level, &pairs, options, &mut scorer)?;
-            (pairs, model)
-        }
-    };
-    Ok(model.and_then(|model| refit_and_judge(level, &pairs, model, is_given)))
+    if input.len() == 4 {
+        let pairs = Pairs::new(input, options.threshold)?;
+        let plane = Plane::through_four(&pairs).map(|plane| polish::finish(device.simd_level(), &pairs, plane));
+        return Ok(plane.map(|plane| Homography { matrix: plane.matrix(), inliers: plane.inliers(&pairs) }));
+    }
+    estimate(&mut Search::start::<Plane>(&mut device.job("homography")?, input, options)?, options, input.is_given())
 }
 
 /// The homography with the least squared error over all pairs, none of which may be wrong.
@@ -178,7 +75,7 @@ pub fn fit_homography(src: &[[f64; 2]], dst: &[[f64; 2]]) -> Result<Option<Homog
     let input = PointPairs::Points(src, dst);
     input.check()?;
     let pairs = (src.len() >= 4).then(|| Pairs::new(input, 1.0)).transpose()?;
-    let model = pairs.and_then(|pairs| refit::least_squares(Level::new(), &pairs));
+    let model = pairs.and_then(|pairs| model::least_squares(Level::new(), &pairs));
     Ok(model.map(|model| Homography { matrix: model.matrix(), inliers: vec![true; src.len()] }))
 }
 
@@ -187,16 +84,21 @@ pub(crate) fn from_unread(
     job: &mut lanner_gpu::Job,
     points: &Buffer,
     total: &Buffer,
-    options: &HomographyOptions,
+    options: &RansacOptions,
 ) -> Result<(usize, Option<Homography>)> {
-    let (level, (pairs, mut scorer)) = (Level::new(), gpu::GpuScorer::start_unread(job, points, total, options)?);
-    let model = if pairs.len < LEAST_MATCHES { None } else { search::best_model(level, &pairs, options, &mut scorer)? };
-    Ok((pairs.len, model.and_then(|model| refit_and_judge(level, &pairs, model, false))))
+    let mut search = Search::start_unread::<Plane>(job, points, total, options)?;
+    let count = search.pairs.len;
+    Ok((
+        count,
+        if count < options.min_inliers.max(LEAST_MATCHES) { None } else { estimate(&mut search, options, false)? },
+    ))
 }
 
-fn refit_and_judge(level: Level, pairs: &Pairs, model: refit::Model, is_given: bool) -> Option<Homography> {
-    let model = refit::finish(level, pairs, model);
-    let inliers = model.inliers(pairs);
-    (pairs.len == 4 || chance::is_significant(pairs, &inliers, is_given))
-        .then(|| Homography { matrix: model.matrix(), inliers })
+fn estimate(search: &mut Search, options: &RansacOptions, is_given: bool) -> Result<Option<Homography>> {
+    let Some(best) = search.best::<Plane>(options)? else { return Ok(None) };
+    let (pairs, plane) = (&search.pairs, polish::finish(search.level, &search.pairs, best.model));
+    let inliers = plane.inliers(pairs);
+    let is_sound = inliers.iter().filter(|&&is_inlier| is_inlier).count() >= options.min_inliers
+        && chance::is_significant(pairs, &Evidence::new(pairs, &inliers, is_given));
+    Ok(is_sound.then(|| Homography { matrix: plane.matrix(), inliers }))
 }

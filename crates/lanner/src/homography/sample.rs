@@ -1,71 +1,9 @@
-//! Drawing and solving a sample of four pairs. The CPU and the kernels run this same code.
+//! Solving a sample of four pairs. The CPU and the kernels run this same code.
 
 #[cfg(feature = "kernel-source")]
 use cubecl::prelude::*;
 
-/// Samples are drawn from, and scored on, at most this many pairs, spread through the input.
-pub const MAX_SCORED: usize = 4096;
-/// Samples are scored in groups, of which only the best is reported.
-pub const GROUP: usize = 32;
-/// The vote of a pair that has its destination to itself.
-pub const FULL_VOTE: u32 = 1 << 12;
-/// Slots of the table that counts the destinations in each cell.
-pub const CELL_SLOTS: usize = 8192;
-
-#[cfg(not(feature = "kernel-source"))]
-#[inline(always)]
-fn wrapping_product(a: u32, b: u32) -> u32 {
-    a.wrapping_mul(b)
-}
-
-/// Integers always wrap in a kernel.
-#[cfg(feature = "kernel-source")]
-#[cube]
-fn wrapping_product(a: u32, b: u32) -> u32 {
-    a * b
-}
-
-/// Scrambles bits, with the constants of MurmurHash3's finaliser.
-#[cfg_attr(feature = "kernel-source", cube)]
-#[inline(always)]
-pub fn scramble(value: u32) -> u32 {
-    let once = wrapping_product(value ^ (value >> 16), 0x85eb_ca6bu32);
-    let twice = wrapping_product(once ^ (once >> 13), 0xc2b2_ae35u32);
-    twice ^ (twice >> 16)
-}
-
-/// Which of `count` scored pairs is member `member` of a sample.
-#[cfg_attr(feature = "kernel-source", cube)]
-#[inline(always)]
-pub fn draw(scrambled_seed: u32, sample: u32, member: u32, count: u32) -> u32 {
-    ((scramble(scrambled_seed ^ (4 * sample + member)) >> 12) * count) >> 20
-}
-
-/// Where scored pair `index` is in the input: at a random place in its own stretch, since inliers may come at
-/// regular intervals.
-#[cfg_attr(feature = "kernel-source", cube)]
-#[inline(always)]
-pub fn scored_pair(index: u32, scored: u32, all: u32) -> u32 {
-    let start = index * (all / scored) + index * (all % scored) / scored;
-    let end = (index + 1) * (all / scored) + (index + 1) * (all % scored) / scored;
-    start + scramble(index) % (end - start)
-}
-
-/// A hash of the square cell that a point lies in. The conversions saturate on every device.
-#[cfg_attr(feature = "kernel-source", cube)]
-#[inline(always)]
-pub fn cell_hash(x: f32, y: f32, cells_per_unit: f32) -> u32 {
-    let column = (x * cells_per_unit) as i32;
-    let row = (y * cells_per_unit) as i32;
-    scramble(wrapping_product(column as u32, 0x9e37_79b1u32) ^ row as u32)
-}
-
-#[cfg_attr(feature = "kernel-source", derive(CubeType))]
-#[derive(Clone, Copy)]
-pub struct Point {
-    pub x: f32,
-    pub y: f32,
-}
+use crate::ransac::sample::{Point, Solution, offset};
 
 /// Four points, three of them as seen from the fourth, with twice the signed areas of their triangles.
 #[cfg_attr(feature = "kernel-source", derive(CubeType))]
@@ -93,12 +31,6 @@ pub fn quad(points: &[f32], side: u32, first: u32, second: u32, third: u32, orig
     Quad { a, b, c, without_a, without_b, without_c, abc: without_a + without_b + without_c }
 }
 
-#[cfg_attr(feature = "kernel-source", cube)]
-#[inline(always)]
-fn offset(points: &[f32], to: u32, from: u32) -> Point {
-    Point { x: points[to as usize] - points[from as usize], y: points[to as usize + 1] - points[from as usize + 1] }
-}
-
 /// Whether every triangle is higher than `least_height`, and than rounding could make a flat one.
 #[cfg_attr(feature = "kernel-source", cube)]
 #[inline(always)]
@@ -122,16 +54,9 @@ pub fn is_plausible(src: &Quad, dst: &Quad, threshold: f32) -> bool {
     is_consistent && is_open(src, 0.0f32) && is_open(dst, threshold * 0.5)
 }
 
-/// A homography between offsets from the sample's fourth pair: `p` goes to `(u·p, v·p) / (w·p + 1)`.
-#[cfg_attr(feature = "kernel-source", derive(CubeType))]
-pub struct Solution {
-    pub u: Point,
-    pub v: Point,
-    pub w: Point,
-}
-
 /// The line through two of `a`, `b` and `c` vanishes at both, so the sum of each line times the third point's image
 /// maps all three. Weighting the lines by the ratios of the areas maps the fourth as well.
+/// An offset `p` goes to `(u·p, v·p) / (w·p + 1)`.
 #[cfg_attr(feature = "kernel-source", cube)]
 #[inline(always)]
 pub fn solve(src: &Quad, dst: &Quad) -> Solution {
@@ -142,6 +67,7 @@ pub fn solve(src: &Quad, dst: &Quad) -> Solution {
         u: Point { x: dst.a.x * a.x + dst.b.x * b.x + dst.c.x * c.x, y: dst.a.x * a.y + dst.b.x * b.y + dst.c.x * c.y },
         v: Point { x: dst.a.y * a.x + dst.b.y * b.x + dst.c.y * c.x, y: dst.a.y * a.y + dst.b.y * b.y + dst.c.y * c.y },
         w: Point { x: a.x + b.x + c.x, y: a.y + b.y + c.y },
+        z: Point { x: 0.0f32, y: 0.0f32 },
     }
 }
 

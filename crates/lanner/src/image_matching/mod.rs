@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use crate::error::require;
 use crate::{
-    ArrayView, Detector, Device, Error, Features, Homography, HomographyOptions, MatchOptions, Matches, Result,
+    ArrayView, Detector, Device, Error, Features, Homography, MatchOptions, Matches, RansacOptions, Result,
     find_homography, match_features,
 };
 
@@ -25,7 +25,7 @@ pub struct ImageMatchOptions<'a> {
     /// It can have no mask, since the features are not known yet.
     pub matching: MatchOptions<'a>,
     /// For the homography from the first image to the second.
-    pub homography: HomographyOptions,
+    pub homography: RansacOptions,
 }
 
 /// The result of [`match_images`].

@@ -8,9 +8,9 @@
 pub(crate) mod cost;
 mod cpu;
 mod descriptors;
-mod gpu;
+pub(crate) mod gpu;
 #[cfg(feature = "kernel-source")]
-mod kernels;
+pub(crate) mod kernels;
 mod metric;
 mod results;
 mod runs;

@@ -6,7 +6,7 @@ mod gpu;
 mod host;
 #[cfg(feature = "kernel-source")]
 mod kernels;
-mod rule;
+pub(crate) mod rule;
 
 use std::sync::OnceLock;
 

@@ -33,12 +33,15 @@ fn as_float(cost: u32, rule: &Rule) -> f32 {
     if rule.in_floats != 0 { f32::from_bits(float_bits(cost)) } else { cost as f32 }
 }
 
-/// `forward` holds four words for each query: cost and index of its two neighbours. One product rounds alike
-/// everywhere, so devices that agree on the costs agree on this.
+/// One product rounds alike everywhere, so devices that agree on the costs agree on this.
 #[cfg_attr(feature = "kernel-source", cube)]
-pub fn passes_ratio_test(forward: &[u32], query: u32, rule: &Rule) -> bool {
-    let first = forward[4 * query as usize];
-    let second = forward[4 * query as usize + 2];
+pub fn is_far_ahead(first: u32, second: u32, rule: &Rule) -> bool {
     first != MISSING
         && (rule.factor == 0.0 || second == MISSING || as_float(first, rule) < rule.factor * as_float(second, rule))
+}
+
+/// `forward` holds four words for each query: cost and index of its two neighbours.
+#[cfg_attr(feature = "kernel-source", cube)]
+pub fn passes_ratio_test(forward: &[u32], query: u32, rule: &Rule) -> bool {
+    is_far_ahead(forward[4 * query as usize], forward[4 * query as usize + 2], rule)
 }

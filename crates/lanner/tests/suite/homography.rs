@@ -1,5 +1,5 @@
 use fastrand::Rng;
-use lanner::{Device, Features, Homography, HomographyOptions, Keypoint, find_homography, match_features};
+use lanner::{Device, Features, Homography, Keypoint, RansacOptions, find_homography, match_features};
 use proptest::prelude::*;
 
 use crate::Subject;
@@ -80,7 +80,7 @@ fn exact_pairs_give_float64_accuracy_at_any_scale(subject: &Subject) {
         let (src, dst) = pairs(&random_model(&mut rng), 50, 80, 0.0, &mut rng);
         let [src, dst] = [src, dst]
             .map(|points| points.iter().map(|point| point.map(|value| value * scale + offset)).collect::<Vec<_>>());
-        let options = HomographyOptions { threshold: 0.5 * scale, ..Default::default() };
+        let options = RansacOptions { threshold: 0.5 * scale, ..Default::default() };
         let found = find_homography(&device, (&src, &dst), &options).unwrap().unwrap();
         let worst = (0..50).map(|index| distance(found.transform(src[index]), dst[index])).fold(0.0, f64::max);
         assert!(worst < 1e-9 * scale + 2e-11 * offset.abs(), "{worst} at scale {scale}");
@@ -191,16 +191,16 @@ fn many_matches_are_scored_on_a_subset(subject: &Subject) {
 }
 
 fn bad_input_is_named(subject: &Subject) {
-    let (device, options, mut bad) = (subject.open(), HomographyOptions::default(), CORNERS);
+    let (device, options, mut bad) = (subject.open(), RansacOptions::default(), CORNERS);
     bad[2][1] = f64::NAN;
     assert_error(find_homography(&device, (&CORNERS, &bad), &options), &["dst point 2", "NaN"]);
     assert_error(find_homography(&device, (&CORNERS[..], &CORNERS[..3]), &options), &["4 source", "3 dest"]);
     assert_error(
-        find_homography(&device, (&CORNERS, &CORNERS), &HomographyOptions { threshold: 0.0, ..options }),
+        find_homography(&device, (&CORNERS, &CORNERS), &RansacOptions { threshold: 0.0, ..options }),
         &["threshold is 0"],
     );
     assert_error(
-        find_homography(&device, (&CORNERS, &CORNERS), &HomographyOptions { confidence: 1.0, ..options }),
+        find_homography(&device, (&CORNERS, &CORNERS), &RansacOptions { confidence: 1.0, ..options }),
         &["confidence is 1"],
     );
 }

@@ -7,6 +7,7 @@ mod cascade_reference;
 mod correlation;
 mod detectors;
 mod find;
+mod fundamental;
 mod homography;
 mod image_matching;
 mod inputs;
@@ -14,6 +15,7 @@ mod integral;
 mod knn;
 mod knn_floats;
 mod matching;
+mod pair_matching;
 mod reference;
 mod runtime;
 mod sift;
@@ -81,7 +83,9 @@ fn main() {
         knn::TESTS,
         knn_floats::TESTS,
         matching::TESTS,
+        pair_matching::TESTS,
         homography::TESTS,
+        fundamental::TESTS,
         image_matching::TESTS,
         integral::TESTS,
         correlation::TESTS,

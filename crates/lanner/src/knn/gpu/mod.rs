@@ -6,7 +6,7 @@ mod product;
 pub mod registry;
 mod side;
 mod tiling;
-mod top_two;
+pub mod top_two;
 
 use std::ops::Range;
 

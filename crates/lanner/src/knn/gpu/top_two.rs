@@ -20,10 +20,10 @@ use crate::knn::search::{Attempt, Search};
 use crate::knn::{Metric, Neighbor};
 
 /// A tile gives each of four lanes two groups, and the 8-bit tag numbers one lane's groups in a split.
-const MAX_SPLIT_TILES: usize = 128;
-const MAX_SPLITS: usize = 32;
+pub const MAX_SPLIT_TILES: usize = 128;
+pub const MAX_SPLITS: usize = 32;
 /// Four lanes' two keys, for each query and split.
-const PARTIAL_BYTES: usize = 32;
+pub const PARTIAL_BYTES: usize = 32;
 /// Larger blocks and chunks would save nothing measurable.
 const MAX_PART_ROWS: usize = 1 << 18;
 const RESULT_BYTES: usize = 2 * size_of::<Neighbor>();

@@ -14,14 +14,14 @@ pub mod rescan;
 pub mod scan;
 mod tensor;
 pub mod top_two;
-mod words;
+pub mod words;
 
 use cubecl::prelude::*;
 
 use super::gpu::registry::{GROUP_ROWS, PANEL_ROWS};
 
-type U2 = Vector<u32, Const<2>>;
-type U4 = Vector<u32, Const<4>>;
+pub type U2 = Vector<u32, Const<2>>;
+pub type U4 = Vector<u32, Const<4>>;
 type F4 = Vector<f32, Const<4>>;
 
 /// Threads that share a query in a product. Each has one group of a panel.

@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 use lanner_gpu::Target;
 
 use super::U4;
-use super::top_two::pass_of;
+use super::top_two::{group_of, pass_of};
 use super::words::{add_integer_distance, row_cost};
 use crate::knn::cost::MISSING;
 use crate::knn::gpu::registry::{BITS, BYTE_DOT, BYTE_L2, GROUP_ROWS, PANEL_PARTS, PassArgs, REFINE_QUERIES, THREADS};
@@ -72,7 +72,7 @@ pub fn refine(
     let mut own_groups = U4::new(MISSING);
     for split in 0..pass.splits {
         let key = partial[(split as usize * pass.queries as usize + query) * 8 + part];
-        let group = (split * pass.split_tiles * 2 + 255 - (key & 255)) * 4 + part as u32 / 2;
+        let group = group_of(key, split * pass.split_tiles, part as u32 / 2);
         own_groups = offer(own_groups, MISSING - (key >> 8), select(key == 0, MISSING, group));
     }
     let groups = merge_threads(own_groups);

@@ -16,7 +16,7 @@ use crate::knn::gpu::registry::{
 };
 
 /// Where a tile's biases start, after its two panels.
-const BIASES: usize = 2 * PANEL_VECTORS;
+pub const BIASES: usize = 2 * PANEL_VECTORS;
 /// Blocks of 16 queries in a warp of tensor cores.
 const BLOCKS: usize = 4;
 
@@ -35,11 +35,15 @@ pub struct Pass {
 
 #[cube]
 pub fn pass_of(args: &PassArgs, of_queries: &[u32], of_rows: &[u32]) -> Pass {
-    let train_rows = count_of(&args.train_rows, of_rows);
+    pass_between(args, count_of(&args.queries, of_queries), count_of(&args.train_rows, of_rows))
+}
+
+#[cube]
+pub fn pass_between(args: &PassArgs, queries: u32, train_rows: u32) -> Pass {
     let tiles = train_rows.div_ceil(TILE_ROWS as u32);
     let split_tiles = max(tiles.div_ceil(args.splits), 1u32);
     Pass {
-        queries: count_of(&args.queries, of_queries),
+        queries,
         train_rows,
         parts: args.parts,
         formula: args.formula,
@@ -127,35 +131,81 @@ pub fn search(
     let first_tile = split * pass.split_tiles as usize;
     let end_tile = min(first_tile + pass.split_tiles as usize, (pass.train_rows as usize).div_ceil(TILE_ROWS));
 
-    // A thread's queries are 8 apart, as the tensor cores deal them out.
-    let own_queries = comptime![if target.has_tensor_cores() { 2 * BLOCKS } else { OWN_QUERIES }];
-    let thread = UNIT_POS as usize;
-    let first_query = (cube % query_cubes) as usize * SEARCH_QUERIES + thread / 32 * 8 * own_queries + thread % 32 / 4;
-    let mut starts = Array::<usize>::new(own_queries);
-    let mut best = Array::<u32>::new(2 * own_queries);
+    let first_query = first_own_query(cube % query_cubes, target);
+    let mut starts = Array::<usize>::new(comptime![own_queries(target)]);
     #[unroll]
-    for own in 0..own_queries {
+    for own in 0..comptime![own_queries(target)] {
         starts[own] = min(first_query + 8 * own, pass.queries as usize - 1) * pass.parts as usize;
-        best[2 * own] = 0;
-        best[2 * own + 1] = 0;
     }
+    let best =
+        best_groups(queries, query_words, &starts, packed, first_tile, end_tile, &pass, operation, steps, target);
+    store_keys(&best, first_query, &pass, partial, split * pass.queries as usize, target);
+}
 
-    if comptime![target.has_tensor_cores()] {
-        on_tensor_cores(query_words, &starts, packed, &mut best, first_tile, end_tile, &pass, operation, steps, target);
-    } else {
-        on_any_gpu(queries, &starts, packed, &mut best, first_tile, end_tile, &pass, operation, target);
-    }
+pub fn own_queries(target: Target) -> usize {
+    if target.has_tensor_cores() { 2 * BLOCKS } else { OWN_QUERIES }
+}
 
+/// A thread's queries are 8 apart, as the tensor cores deal them out.
+#[cube]
+pub fn first_own_query(query_cube: u32, #[comptime] target: Target) -> usize {
+    let thread = UNIT_POS as usize;
+    query_cube as usize * SEARCH_QUERIES + thread / 32 * comptime![8 * own_queries(target)] + thread % 32 / 4
+}
+
+/// The two greatest keys among this lane's groups, for each of the queries at `starts`.
+#[cube]
+pub fn best_groups(
+    queries: &[U4],
+    query_words: &[u32],
+    starts: &Array<usize>,
+    packed: &[U4],
+    first_tile: usize,
+    end_tile: usize,
+    pass: &Pass,
+    #[comptime] operation: Operation,
+    #[comptime] steps: usize,
+    #[comptime] target: Target,
+) -> Array<u32> {
+    let mut best = Array::<u32>::new(comptime![2 * own_queries(target)]);
     #[unroll]
-    for own in 0..own_queries {
+    for slot in 0..comptime![2 * own_queries(target)] {
+        best[slot] = 0;
+    }
+    if comptime![target.has_tensor_cores()] {
+        on_tensor_cores(query_words, starts, packed, &mut best, first_tile, end_tile, pass, operation, steps, target);
+    } else {
+        on_any_gpu(queries, starts, packed, &mut best, first_tile, end_tile, pass, operation, target);
+    }
+    best
+}
+
+/// Query 0 has slot `first_slot`, and a slot holds the keys of all lanes.
+#[cube]
+pub fn store_keys(
+    best: &Array<u32>,
+    first_query: usize,
+    pass: &Pass,
+    partial: &mut [U2],
+    first_slot: usize,
+    #[comptime] target: Target,
+) {
+    #[unroll]
+    for own in 0..comptime![own_queries(target)] {
         let query = first_query + 8 * own;
         if query < pass.queries as usize {
             let mut keys = U2::empty();
             keys.insert(0usize, best[2 * own]);
             keys.insert(1usize, best[2 * own + 1]);
-            partial[(split * pass.queries as usize + query) * LANES + thread % LANES] = keys;
+            partial[(first_slot + query) * LANES + UNIT_POS as usize % LANES] = keys;
         }
     }
+}
+
+/// The group that has this key, among those that a lane has in the split from tile `first_tile` on.
+#[cube]
+pub fn group_of(key: u32, first_tile: u32, lane: u32) -> u32 {
+    (first_tile * 2 + 255 - (key & 255)) * LANES as u32 + lane
 }
 
 /// The biases of this thread's group in the panel whose biases start at `first`.

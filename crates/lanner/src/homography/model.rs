@@ -1,80 +1,113 @@
-//! Polishing a model in `f64`: Gauss-Newton steps on the forward error, with Tukey's weights.
+//! A homography in `f64`, and Gauss-Newton steps on its forward error.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 use nalgebra::{Matrix2, Matrix3, SMatrix, SVector};
 
-use super::pairs::{Columns, Pairs};
-use super::sample::Solution;
+use super::sample::{is_plausible, quad, solve};
+use crate::ransac::pairs::{Columns, Pairs};
+use crate::ransac::polish::{Support, converge};
+use crate::ransac::sample::{ORIGIN, Solution};
+use crate::ransac::{Kind, Model, Samples};
 
 /// A homography between offsets from one pair, where it is finite by construction. That keeps the normal equations
 /// well conditioned, and `w > 0` then means "on the same side of the horizon".
 #[derive(Clone, Copy)]
-pub struct Model {
+pub struct Plane {
     /// The matrix by rows, without its last element, which is 1.
     entries: SVector<f64, 8>,
     /// x, y, x' and y'.
-    origin: [f64; 4],
+    pub origin: [f64; 4],
 }
 
-/// A model and its support.
-pub struct Fitted {
-    pub model: Model,
-    /// The sum of the inliers' weights, each falling smoothly to 0 at the threshold.
-    pub quality: f64,
-    /// The number of inliers, and the sum of their weights.
-    pub inliers: usize,
-    pub votes: f64,
+#[inline(always)]
+fn solve_members(points: &[f32], [a, b, c, origin]: [u32; 4], threshold: f32) -> Option<Solution> {
+    let (src, dst) = (quad(points, 0, a, b, c, origin), quad(points, 2, a, b, c, origin));
+    if is_plausible(&src, &dst, threshold) { Some(solve(&src, &dst)) } else { None }
 }
 
-impl Model {
-    pub fn new(Solution { u, v, w }: &Solution, origin: [f64; 4]) -> Self {
-        Self { entries: [u.x, u.y, 0.0, v.x, v.y, 0.0, w.x, w.y].map(f64::from).into(), origin }
+impl Plane {
+    /// Through the first four pairs, unless they are degenerate.
+    pub fn through_four(pairs: &Pairs) -> Option<Self> {
+        let solution = solve_members(pairs.points.as_flattened(), [0, 1, 2, 3], 0.0)?;
+        Some(Self::new(&solution, pairs.scored().pair(3), pairs))
+    }
+
+    /// The matrix between offsets from the origin.
+    pub fn local(&self) -> Matrix3<f64> {
+        Matrix3::from_row_slice(self.entries.push(1.0).as_slice())
     }
 
     pub fn matrix(&self) -> [[f64; 3]; 3] {
         let [x, y, u, v] = self.origin;
-        let local = Matrix3::from_row_slice(self.entries.push(1.0).as_slice());
-        let matrix = Matrix3::new_translation(&[u, v].into()) * local * Matrix3::new_translation(&[-x, -y].into());
+        let matrix =
+            Matrix3::new_translation(&[u, v].into()) * self.local() * Matrix3::new_translation(&[-x, -y].into());
         // The last element is 1 less the terms of the origin. If they cancel, only their rounding errors are left.
         let scale = if matrix.m33.abs() > 1e-9 { matrix.m33 } else { matrix.amax() };
         (matrix / scale).transpose().into()
     }
+}
+
+impl Model for Plane {
+    const KIND: Kind = Kind::Homography;
+    const MEMBERS: u32 = 4;
+    const YIELD: f64 = 1.0;
 
     #[inline(always)]
-    pub fn fits(&self, pair: [f64; 4], threshold: f64) -> bool {
+    fn solve(samples: Samples, sample: u32) -> Option<Solution> {
+        solve_members(samples.points, [0, 1, 2, ORIGIN].map(|member| samples.member(sample, member)), samples.threshold)
+    }
+
+    #[inline(always)]
+    fn inlier_lanes<S: Simd>(
+        Solution { u, v, w, .. }: &Solution,
+        [x, y, target_x, target_y]: [S::f32s; 4],
+        threshold: f32,
+    ) -> S::mask32s {
+        // Errors are scaled by the depth, which saves a division. Behind the horizon the bound is negative.
+        let depth = x.mul_add(w.x, y.mul_add(w.y, 1.0));
+        let across = target_x.mul_sub(depth, x.mul_add(u.x, y * u.y));
+        let down = target_y.mul_sub(depth, x.mul_add(v.x, y * v.y));
+        across.mul_add(across, down * down).simd_lt(depth * depth.abs() * (threshold * threshold))
+    }
+
+    fn new(Solution { u, v, w, z }: &Solution, origin: [f64; 4], _: &Pairs) -> Self {
+        Self { entries: [u.x, u.y, z.x, v.x, v.y, z.y, w.x, w.y].map(f64::from).into(), origin }
+    }
+
+    #[inline(always)]
+    fn fits(&self, pair: [f64; 4], threshold: f64) -> bool {
         let (h, [x, y, u, v]) = (&self.entries, std::array::from_fn(|axis| pair[axis] - self.origin[axis]));
         let w = h[6] * x + h[7] * y + 1.0;
         let (across, down) = (h[0] * x + h[1] * y + h[2] - u * w, h[3] * x + h[4] * y + h[5] - v * w);
         (w > 0.0) & (across * across + down * down <= (threshold * w).powi(2))
     }
 
-    pub fn inliers(&self, pairs: &Pairs) -> Vec<bool> {
-        let [xs, ys, us, vs] = pairs.all().coordinates;
-        xs[..pairs.len]
-            .iter()
-            .zip(ys)
-            .zip(us)
-            .zip(vs)
-            .map(|(((&x, &y), &u), &v)| self.fits([x, y, u, v], pairs.threshold))
-            .collect()
+    fn step(&self, level: Level, pairs: Columns, radius: f64) -> (Support, Self) {
+        let sums = dispatch!(level, simd => accumulate(simd, pairs, self, radius));
+        // With a = (x, y, 1) / w and the mapped point (u, v), the Jacobian's rows are (a, 0, -u a) and (0, a, -v a).
+        let outer =
+            |moments: &[f64; 6], row: usize, column: usize| moments[[[0, 1, 3], [1, 2, 4], [3, 4, 5]][row][column]];
+        let normal = SMatrix::<f64, 8, 8>::from_fn(|row, column| {
+            let (row, column) = (row.max(column), row.min(column));
+            match (row / 3, column / 3) {
+                (0, 0) | (1, 1) => outer(&sums.moments[0], row % 3, column % 3),
+                (2, 2) => outer(&sums.moments[3], row % 3, column % 3),
+                (2, axis) => -outer(&sums.moments[1 + axis], row % 3, column % 3),
+                _ => 0.0,
+            }
+        });
+        let change = normal.cholesky().map(|factors| factors.solve(&SVector::from(sums.gradient)));
+        let entries = change
+            .filter(|change| change.iter().all(|entry| entry.is_finite()))
+            .map_or(self.entries, |change| self.entries + change);
+        let [quality, inliers, votes] = sums.support;
+        (Support { quality, inliers: inliers as usize, votes }, Self { entries, ..*self })
     }
 }
 
-/// Local optimisation on the scored pairs. The weights start wide, to gather the inliers that a rough model misses.
-pub fn polish(level: Level, pairs: &Pairs, model: Model) -> Fitted {
-    let widened =
-        [3.0, 1.5].iter().fold(model, |model, width| step(level, pairs.scored(), model, width * pairs.threshold).1);
-    converge(level, pairs.scored(), widened, pairs.threshold, 1e-2, 10)
-}
-
-/// The last refit, on all pairs.
-pub fn finish(level: Level, pairs: &Pairs, model: Model) -> Model {
-    converge(level, pairs.all(), model, pairs.threshold, 1e-5, 20).model
-}
-
 /// The direct linear solution about the centroids, and from there the least forward error of all pairs.
-pub fn least_squares(level: Level, pairs: &Pairs) -> Option<Model> {
+pub fn least_squares(level: Level, pairs: &Pairs) -> Option<Plane> {
     let (all, count) = (pairs.all(), pairs.len as f64);
     let origin = all.coordinates.each_ref().map(|column| column[..pairs.len].iter().sum::<f64>() / count);
     let (mut normal, mut pull) = (SMatrix::<f64, 8, 8>::zeros(), SVector::<f64, 8>::zeros());
@@ -96,48 +129,10 @@ pub fn least_squares(level: Level, pairs: &Pairs) -> Option<Model> {
     // With a unit diagonal, a small pivot shows points that leave the matrix open.
     let units = SMatrix::from_diagonal(&normal.diagonal().map(|square| square.sqrt().recip()));
     let factors = (units * normal * units).cholesky().filter(|factors| factors.l_dirty().diagonal().min() > 1e-6)?;
-    let model = Model { entries: units * factors.solve(&(units * pull)), origin };
+    let model = Plane { entries: units * factors.solve(&(units * pull)), origin };
     // Within so wide a radius, Tukey's weights are all but equal.
     let model = converge(level, all, model, 1e3 * (spread.trace() / count).sqrt(), 1e-14, 10).model;
     model.entries.iter().all(|entry| entry.is_finite()).then_some(model)
-}
-
-/// Takes steps until one gains less than `tolerance` of the quality.
-fn converge(level: Level, pairs: Columns, model: Model, radius: f64, tolerance: f64, most_steps: usize) -> Fitted {
-    let (mut best, mut next) = step(level, pairs, model, radius);
-    for _ in 1..most_steps {
-        let (fitted, after) = step(level, pairs, next, radius);
-        let gain = fitted.quality - best.quality;
-        if gain >= 0.0 {
-            (best, next) = (fitted, after);
-        }
-        if gain.is_nan() || gain <= tolerance * best.quality {
-            break;
-        }
-    }
-    best
-}
-
-/// The support of a model within `radius`, and the model one step on.
-fn step(level: Level, pairs: Columns, model: Model, radius: f64) -> (Fitted, Model) {
-    let sums = dispatch!(level, simd => accumulate(simd, pairs, &model, radius));
-    // With a = (x, y, 1) / w and the mapped point (u, v), the Jacobian's rows are (a, 0, -u a) and (0, a, -v a).
-    let outer = |moments: &[f64; 6], row: usize, column: usize| moments[[[0, 1, 3], [1, 2, 4], [3, 4, 5]][row][column]];
-    let normal = SMatrix::<f64, 8, 8>::from_fn(|row, column| {
-        let (row, column) = (row.max(column), row.min(column));
-        match (row / 3, column / 3) {
-            (0, 0) | (1, 1) => outer(&sums.moments[0], row % 3, column % 3),
-            (2, 2) => outer(&sums.moments[3], row % 3, column % 3),
-            (2, axis) => -outer(&sums.moments[1 + axis], row % 3, column % 3),
-            _ => 0.0,
-        }
-    });
-    let change = normal.cholesky().map(|factors| factors.solve(&SVector::from(sums.gradient)));
-    let entries = change
-        .filter(|change| change.iter().all(|entry| entry.is_finite()))
-        .map_or(model.entries, |change| model.entries + change);
-    let [quality, inliers, votes] = sums.support;
-    (Fitted { model, quality, inliers: inliers as usize, votes }, Model { entries, ..model })
 }
 
 struct Sums<T> {
@@ -149,7 +144,7 @@ struct Sums<T> {
 }
 
 #[inline(always)]
-fn accumulate<S: Simd>(simd: S, pairs: Columns, model: &Model, radius: f64) -> Sums<f64> {
+fn accumulate<S: Simd>(simd: S, pairs: Columns, model: &Plane, radius: f64) -> Sums<f64> {
     let (lanes, h) = (S::f64s::LEN, &model.entries);
     let (zero, one) = (S::f64s::splat(simd, 0.0), S::f64s::splat(simd, 1.0));
     let mut sums = Sums { moments: [[zero; 6]; 4], gradient: [zero; 8], support: [zero; 3] };

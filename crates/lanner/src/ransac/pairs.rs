@@ -3,8 +3,7 @@
 use lanner_gpu::Result;
 
 use super::PointPairs;
-use super::refit::Model;
-use super::sample::{CELL_SLOTS, FULL_VOTE, MAX_SCORED, cell_hash, is_plausible, quad, scored_pair, solve};
+use super::sample::{CELL_SLOTS, FULL_VOTE, MAX_SCORED, cell_hash, scored_pair};
 
 /// Columns are padded to a multiple of the widest vector.
 const PADDING: usize = 8;
@@ -102,13 +101,6 @@ impl Pairs {
     /// The scored pairs, weighted by their votes.
     pub fn scored(&self) -> Columns<'_> {
         Columns { coordinates: self.subset.as_ref().unwrap_or(&self.all), weights: &self.weights }
-    }
-
-    /// The homography through four scored pairs, unless they are degenerate at this threshold.
-    pub fn solve(&self, [a, b, c, origin]: [u32; 4], threshold: f64) -> Option<Model> {
-        let [src, dst] = [0, 2].map(|side| quad(self.points.as_flattened(), side, a, b, c, origin));
-        is_plausible(&src, &dst, threshold as f32)
-            .then(|| Model::new(&solve(&src, &dst), self.scored().pair(origin as usize)))
     }
 }
 

@@ -1,10 +1,11 @@
 use cubecl::prelude::*;
 
+use super::Kind;
 use super::gpu::{PREPARE_THREADS, PrepareArgs, SCORE_THREADS, ScoreArgs};
-use super::sample::{
-    CELL_SLOTS, FULL_VOTE, GROUP, MAX_SCORED, cell_hash, draw, is_plausible, quad, scored_pair, solve,
-};
+use super::sample::{CELL_SLOTS, FULL_VOTE, GROUP, MAX_SCORED, ORIGIN, Solution, cell_hash, draw, scored_pair};
 use crate::count::count_of;
+use crate::fundamental::sample as seven;
+use crate::homography::sample as four;
 
 type F4 = Vector<f32, Const<4>>;
 
@@ -37,6 +38,22 @@ pub fn prepare(_cube: u32, pairs: &[F4], length: &[u32], scored: &mut [F4], vote
     }
 }
 
+#[cube]
+fn keep(solution: &Solution, models: &mut [F4]) {
+    let mut rows = F4::empty();
+    rows.insert(0usize, solution.u.x);
+    rows.insert(1usize, solution.u.y);
+    rows.insert(2usize, solution.v.x);
+    rows.insert(3usize, solution.v.y);
+    models[GROUP + UNIT_POS as usize] = rows;
+    let mut edges = F4::empty();
+    edges.insert(0usize, solution.w.x);
+    edges.insert(1usize, solution.w.y);
+    edges.insert(2usize, solution.z.x);
+    edges.insert(3usize, solution.z.y);
+    models[2 * GROUP + UNIT_POS as usize] = edges;
+}
+
 /// A cube takes a group: 32 threads solve its samples, then all score the plausible ones. `pairs` and `points` are
 /// the same values.
 #[cube]
@@ -48,10 +65,12 @@ pub fn score(
     length: &[u32],
     winners: &mut [u32],
     args: &ScoreArgs,
+    #[comptime] kind: Kind,
 ) {
     let scored = count_of(&args.scored, length);
-    // For each sample: its origin, the rows u and v, and the row w with a flag.
+    // For each sample: its origin, then u and v, then w and z.
     let mut models = Shared::<[F4]>::new_slice(3 * GROUP);
+    let mut are_plausible = Shared::<[u32]>::new_slice(GROUP);
     let scores = Shared::<[Atomic<u32>]>::new_slice(GROUP);
     let thread = UNIT_POS as usize;
     let first_sample = (args.first_group + cube) * GROUP as u32;
@@ -60,24 +79,29 @@ pub fn score(
         let a = draw(args.seed, sample, 0u32, scored);
         let b = draw(args.seed, sample, 1u32, scored);
         let c = draw(args.seed, sample, 2u32, scored);
-        let origin = draw(args.seed, sample, 3u32, scored);
-        let src = quad(points, 0u32, a, b, c, origin);
-        let dst = quad(points, 2u32, a, b, c, origin);
-        let mut rows = F4::new(0.0f32);
-        let mut depths = F4::new(0.0f32);
-        if is_plausible(&src, &dst, args.threshold) {
-            let solution = solve(&src, &dst);
-            rows.insert(0usize, solution.u.x);
-            rows.insert(1usize, solution.u.y);
-            rows.insert(2usize, solution.v.x);
-            rows.insert(3usize, solution.v.y);
-            depths.insert(0usize, solution.w.x);
-            depths.insert(1usize, solution.w.y);
-            depths.insert(2usize, 1.0f32);
+        let origin = draw(args.seed, sample, ORIGIN, scored);
+        if comptime![kind == Kind::Homography] {
+            let src = four::quad(points, 0u32, a, b, c, origin);
+            let dst = four::quad(points, 2u32, a, b, c, origin);
+            let is_plausible = four::is_plausible(&src, &dst, args.threshold);
+            if is_plausible {
+                keep(&four::solve(&src, &dst), &mut models);
+            }
+            are_plausible[thread] = u32::cast_from(is_plausible);
+        } else {
+            let choice = seven::solve(
+                &seven::member(points, a, origin),
+                &seven::member(points, b, origin),
+                &seven::member(points, c, origin),
+                &seven::member(points, draw(args.seed, sample, 4u32, scored), origin),
+                &seven::member(points, draw(args.seed, sample, 5u32, scored), origin),
+                &seven::member(points, draw(args.seed, sample, 6u32, scored), origin),
+                &seven::member(points, draw(args.seed, sample, 7u32, scored), origin),
+            );
+            keep(&choice.solution, &mut models);
+            are_plausible[thread] = u32::cast_from(choice.is_plausible);
         }
         models[thread] = pairs[origin as usize];
-        models[GROUP + thread] = rows;
-        models[2 * GROUP + thread] = depths;
         scores[thread].store(0u32);
     }
     sync_cube();
@@ -92,15 +116,19 @@ pub fn score(
             own_votes[own] = select(index < scored, votes[min(index, scored - 1) as usize], 0u32);
         }
         for sample in 0..GROUP {
-            let depths = models[2 * GROUP + sample];
-            if depths.extract(2usize) != 0.0 {
+            if are_plausible[sample] != 0 {
                 let origin = models[sample];
                 let rows = models[GROUP + sample];
+                let edges = models[2 * GROUP + sample];
                 let mut sum = 0u32;
                 #[unroll]
                 for own in 0..OWN_PAIRS {
-                    sum +=
-                        select(is_inlier(own_pairs[own] - origin, rows, depths, args.threshold), own_votes[own], 0u32);
+                    let is_inlier = if comptime![kind == Kind::Homography] {
+                        is_mapped(own_pairs[own] - origin, rows, edges, args.threshold)
+                    } else {
+                        is_on_its_line(own_pairs[own] - origin, rows, edges, args.threshold)
+                    };
+                    sum += select(is_inlier, own_votes[own], 0u32);
                 }
                 if sum != 0 {
                     scores[sample].fetch_add(sum);
@@ -124,11 +152,27 @@ pub fn score(
 
 /// Errors are scaled by the depth, which saves a division. Behind the horizon the bound is negative.
 #[cube]
-fn is_inlier(pair: F4, rows: F4, depths: F4, threshold: f32) -> bool {
+fn is_mapped(pair: F4, rows: F4, edges: F4, threshold: f32) -> bool {
     let x = pair.extract(0usize);
     let y = pair.extract(1usize);
-    let depth = fma(x, depths.extract(0usize), fma(y, depths.extract(1usize), 1.0f32));
+    let depth = fma(x, edges.extract(0usize), fma(y, edges.extract(1usize), 1.0f32));
     let across = fma(pair.extract(2usize), depth, -fma(x, rows.extract(0usize), y * rows.extract(1usize)));
     let down = fma(pair.extract(3usize), depth, -fma(x, rows.extract(2usize), y * rows.extract(3usize)));
     fma(across, across, down * down) < depth * depth.abs() * (threshold * threshold)
+}
+
+/// Sampson's error is the residual over the length of its gradient.
+#[cube]
+fn is_on_its_line(pair: F4, rows: F4, edges: F4, threshold: f32) -> bool {
+    let x = pair.extract(0usize);
+    let y = pair.extract(1usize);
+    let u = pair.extract(2usize);
+    let v = pair.extract(3usize);
+    let by_x = fma(u, rows.extract(0usize), fma(v, rows.extract(2usize), edges.extract(0usize)));
+    let by_y = fma(u, rows.extract(1usize), fma(v, rows.extract(3usize), edges.extract(1usize)));
+    let by_u = fma(x, rows.extract(0usize), fma(y, rows.extract(1usize), edges.extract(2usize)));
+    let by_v = fma(x, rows.extract(2usize), fma(y, rows.extract(3usize), edges.extract(3usize)));
+    let residual = fma(u, by_u, fma(v, by_v, fma(x, edges.extract(0usize), y * edges.extract(1usize))));
+    let slope = fma(by_x, by_x, fma(by_y, by_y, fma(by_u, by_u, by_v * by_v)));
+    residual * residual < slope * (threshold * threshold)
 }
