@@ -45,4 +45,4 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup update stable
-      - run: cargo package --locked -p lanner-gpu -p lanner -p lanner-cli
+      - run: cargo package --locked -p lanner-gpu -p lanner -p lanner-collect -p lanner-cli

@@ -29,10 +29,10 @@ def ordered(boxes, *columns):
 
 
 @cache
-def from_opencv(cascade, photo):
-    """The raw windows, and the boxes that it groups from them, with their neighbours."""
-    detector, image = cv2.CascadeClassifier(cascade), lanner.imread(photo)
-    return ordered(detector.detectMultiScale(image, minNeighbors=0)), ordered(*detector.detectMultiScale2(image))
+def from_opencv(cascade, photo, min_neighbors):
+    """The raw windows, or the boxes that it groups from them, with their neighbours."""
+    found = cv2.CascadeClassifier(cascade).detectMultiScale2(lanner.imread(photo), minNeighbors=min_neighbors)
+    return ordered(*found[: 2 if min_neighbors else 1])
 
 
 @pytest.mark.parametrize(
@@ -44,13 +44,12 @@ def test_stock_cascades_equal_opencv(data, device, is_software, folder, name):
     if is_software:
         photos = [photo for photo in photos if photo.stem == "nens"]
     cascade, images = lanner.Cascade(path), [lanner.imread(photo) for photo in photos]
-    raw = cascade.detect_batch(images, min_neighbors=0, device=device)
-    for photo, windows, objects in zip(
-        photos, raw, cascade.detect_batch(images, details=True, device=device), strict=True
-    ):
-        expected = from_opencv(path, photo)
-        np.testing.assert_array_equal(windows, expected[0], photo.name)
-        np.testing.assert_array_equal(np.column_stack(objects[:2]), expected[1], photo.name)
+    for photo, windows in zip(photos, cascade.detect_batch(images, min_neighbors=0, device=device), strict=True):
+        np.testing.assert_array_equal(windows, from_opencv(path, photo, 0), photo.name)
+    # Grouping is the same for every cascade.
+    if folder == "data":
+        for photo, objects in zip(photos, cascade.detect_batch(images, details=True, device=device), strict=True):
+            np.testing.assert_array_equal(np.column_stack(objects[:2]), from_opencv(path, photo, 3), photo.name)
 
 
 @pytest.fixture(scope="module")

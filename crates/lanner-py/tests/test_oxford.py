@@ -24,9 +24,9 @@ def features(image, device):
 
 
 @pytest.fixture(scope="module")
-def matcher(device):
+def matcher(device, is_software):
     """A software GPU would take minutes, and other tests show that its matches are the CPU's."""
-    return "cpu" if any(info.is_software and info.name == device.name for info in lanner.devices()) else device
+    return "cpu" if is_software else device
 
 
 def opencv_features(image, is_precise=True):

@@ -78,7 +78,7 @@ class Feature2D(Properties, ABC):
         rows = np.column_stack([points, self._sizes_of(keypoints), column_of(keypoints, "angle") % 360])
         is_inside = ((points >= -0.5) & (points <= np.subtract(pixels.shape[::-1], 0.5))).all(1)
         features = self._run(pixels, keypoints=rows[is_inside], device=device_for(image))
-        return tuple(compress(keypoints, is_inside.tolist())), self._rows(features)
+        return tuple(compress(keypoints, np.ravel(is_inside).tolist())), self._rows(features)
 
     @raises_error
     def detectAndCompute(
