@@ -24,7 +24,23 @@ pub struct Extracted {
     pub descriptors: Vec<u8>,
 }
 
+/// Whether it is a JPEG with no end after the start of its scan. The decoder would fill what is missing with gray.
+fn is_cut_short(file: &[u8]) -> bool {
+    let Some(mut rest) = file.strip_prefix(b"\xff\xd8") else { return false };
+    // Earlier segments may hold a whole thumbnail.
+    while let &[0xff, marker @ 0xc0..=0xfe, high, low, ..] = rest {
+        if marker == 0xda {
+            return !rest.windows(2).rev().any(|two| two == b"\xff\xd9");
+        }
+        rest = rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..).unwrap_or_default();
+    }
+    false
+}
+
 pub fn extract(device: &Device, path: &Path, content: &Content, settings: &Settings) -> Result<Extracted> {
+    if is_cut_short(&content.bytes) {
+        return Err(lanner::Error::Decode { path: path.into(), reason: "the file is cut short".into() });
+    }
     let image = lanner::decode_as_stored(path, &content.bytes, Color::Gray)?;
     let size = [image.view().width(), image.view().height()];
     let longest = size[0].max(size[1]);
