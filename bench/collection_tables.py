@@ -59,7 +59,8 @@ def rows_for(inputs: Path, name: str, binaries: Path) -> list[list[str]]:
         return figures
 
     def ours(count: int) -> list[Any]:
-        return [binaries / "lanner", "collect", photos(inputs, count), "--colmap", database, "--device", name]
+        flags = ["--device", name] + ["--max-features", "8192"] * (name != "cpu")
+        return [binaries / "lanner", "collect", photos(inputs, count), "--colmap", database, *flags]
 
     if name == "cpu":
         theirs = run("20 photos, pycolmap", [sys.executable, "-c", IN_COLMAP, photos(inputs, 20), database])

@@ -65,7 +65,7 @@ def test_verified_matches_are_true_in_hilly_and_flat_scenes(device, tmp_path, re
 
 
 def test_matches_are_those_of_opencv_in_both_directions(device, survey, tmp_path):
-    lanner.collect(survey[1], database := tmp_path / "photos.db", max_features=300, window=1, device=device)
+    lanner.collect(survey[1], database := tmp_path / "photos.db", max_features=500, window=1, device=device)
     descriptors = rows_by_name(database, "descriptors", np.uint8)
 
     def claims(a, b):

@@ -8,6 +8,12 @@ use super::Instructions;
 pub trait Dot<S: Simd>: Copy {
     fn product(self, sums: S::i32s, queries: S::i32s, train: S::i32s) -> S::i32s;
 
+    /// What has been added up, once all products are in.
+    #[inline(always)]
+    fn total(self, sums: S::i32s) -> S::i32s {
+        sums
+    }
+
     /// Adds the lesser of each two values, since `|a - b|` is `a + b - 2 min(a, b)`.
     #[inline(always)]
     fn minimum(self, sums: S::i32s, queries: S::i32s, train: S::i32s) -> S::i32s {
@@ -54,6 +60,34 @@ pub fn with_dot(instructions: &Instructions, takes_bytes: bool, work: impl DotWo
     dispatch!(instructions.level, simd => work.run::<_, 2>(simd, Pairs));
 }
 
+/// Runs work on words of four values under 128. Its totals are right in their low 16 bits.
+pub fn with_seven_bit_dot(instructions: &Instructions, work: impl DotWork) {
+    #[cfg(target_arch = "x86_64")]
+    if let (Level::Avx2(simd), false) = (instructions.level, instructions.has_byte_dot) {
+        return simd.vectorize(
+            #[inline(always)]
+            || work.run::<_, 2>(simd, x86::SevenBits),
+        );
+    }
+    if instructions.has_byte_dot {
+        return with_dot(instructions, true, work);
+    }
+    dispatch!(Level::baseline(), simd => work.run::<_, 2>(simd, SplitBytes));
+}
+
+/// The even bytes and the odd ones, each as 16-bit pairs.
+#[derive(Clone, Copy)]
+struct SplitBytes;
+
+impl<S: Simd> Dot<S> for SplitBytes {
+    #[inline(always)]
+    fn product(self, sums: S::i32s, queries: S::i32s, train: S::i32s) -> S::i32s {
+        const EVEN: i32 = 0x00ff_00ff;
+        let sums = Dot::<S>::product(Pairs, sums, queries & EVEN, train & EVEN);
+        Dot::<S>::product(Pairs, sums, (queries >> 8) & EVEN, (train >> 8) & EVEN)
+    }
+}
+
 /// 16-bit pairs, which every instruction set has.
 #[derive(Clone, Copy)]
 pub struct Pairs;
@@ -87,12 +121,30 @@ impl FourBytes {
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use std::arch::x86_64::{_mm256_dpbusd_avx_epi32, _mm512_dpbusd_epi32};
+    use std::arch::x86_64::{_mm256_add_epi16, _mm256_dpbusd_avx_epi32, _mm256_maddubs_epi16, _mm512_dpbusd_epi32};
 
     use fearless_simd::prelude::*;
-    use fearless_simd::{Avx2, Avx512, i32x8, i32x16};
+    use fearless_simd::{Avx2, Avx512, i16x16, i32x8, i32x16};
 
     use super::{Dot, FourBytes};
+
+    /// Each half of a lane sums two of the four products, and may wrap.
+    #[derive(Clone, Copy)]
+    pub struct SevenBits;
+
+    impl Dot<Avx2> for SevenBits {
+        #[inline(always)]
+        fn product(self, sums: i32x8<Avx2>, queries: i32x8<Avx2>, train: i32x8<Avx2>) -> i32x8<Avx2> {
+            // SAFETY: the vectors' type proves AVX2.
+            unsafe { _mm256_add_epi16(sums.into(), _mm256_maddubs_epi16(train.into(), queries.into())) }
+                .simd_into(sums.simd)
+        }
+
+        #[inline(always)]
+        fn total(self, sums: i32x8<Avx2>) -> i32x8<Avx2> {
+            sums.bitcast::<i16x16<Avx2>>().pairwise_widening_add()
+        }
+    }
 
     impl Dot<Avx512> for FourBytes {
         #[inline(always)]

@@ -6,7 +6,7 @@
 //! remain are measured directly. No distance matrix is ever stored.
 
 pub(crate) mod cost;
-mod cpu;
+pub(crate) mod cpu;
 mod descriptors;
 pub(crate) mod gpu;
 #[cfg(feature = "kernel-source")]

@@ -3,6 +3,7 @@
 //! A row *claims* its nearest in the other set if that passes the ratio test. Only the claimed rows are searched back,
 //! and a match is two rows that claim each other. On a GPU each step is one launch for all pairs.
 
+mod cpu;
 mod gpu;
 #[cfg(feature = "kernel-source")]
 mod kernels;
@@ -71,9 +72,10 @@ pub fn match_pairs(
     while matches.len() < pairs.len() {
         let (done, rest) = (matches.len(), &pairs[matches.len()..]);
         let step = |count: usize| done as f64 / pairs.len() as f64..(done + count) as f64 / pairs.len() as f64;
-        if let Job::Gpu(job) = &mut job {
-            matches.append(&mut gpu::match_first_pairs(job, &request, rest, step)?);
-        }
+        matches.append(&mut match &mut job {
+            Job::Cpu(job) => cpu::match_first_pairs(job, &request, rest, step)?,
+            Job::Gpu(job) => gpu::match_first_pairs(job, &request, rest, step)?,
+        });
         if matches.len() == done {
             matches.push(request.match_one(&mut job, rest[0], step(1))?);
         }

@@ -12,15 +12,17 @@ crate::tests![
     bad_input_is_named
 ];
 
-/// Noisy copies of rows from one pool, so that there are matches, near misses and ties.
-fn related_sets(lengths: &[usize], rng: &mut Rng) -> Vec<Array> {
+/// Noisy copies of rows from one pool, so that there are matches, near misses and ties. Each value comes `repeats` times:
+/// with 4, the bounds of the CPU are tight.
+fn related_sets(lengths: &[usize], repeats: usize, rng: &mut Rng) -> Vec<Array> {
     let count = lengths.iter().max().unwrap() + 1;
     let pool: Vec<[u8; 128]> =
         (0..count).map(|row| std::array::from_fn(|_| if row == 0 { 255 } else { rng.u8(..) })).collect();
     let mut set = |&length: &usize| {
         let rows = (0..length).flat_map(|_| {
             let noise = [0, 20, 60, 120, 200][rng.usize(..5)];
-            pool[rng.usize(..count)].map(|value| value.saturating_sub(rng.u8(..=noise)))
+            let row = pool[rng.usize(..count)].map(|value| value.saturating_sub(rng.u8(..=noise)));
+            (0..128).map(move |at| row[at / repeats])
         });
         array(&rows.collect::<Vec<_>>(), 128)
     };
@@ -45,18 +47,21 @@ fn matches(device: &Device, sets: &[Array], pairs: &[[usize; 2]], options: &Pair
 
 fn equals_the_tests_applied_to_direct_searches(subject: &Subject) {
     let device = subject.open();
-    let lengths = proptest::array::uniform3(prop_oneof![0..3usize, 3..40usize, 100..300usize, 250..400usize]);
+    let lengths = proptest::array::uniform3(prop_oneof![0..3usize, 3..40usize, 100..300usize, 400..600usize]);
     let pairs = proptest::collection::vec(proptest::array::uniform2(0..3usize), 0..5);
     let tests = (prop_oneof![Just(1.0), 0.5..1.0], prop_oneof![Just(f32::INFINITY), 200.0..700f32]);
     check(24, (lengths, pairs, tests, any::<u64>()), |(lengths, pairs, (ratio, max_distance), seed)| {
-        let (sets, options) = (related_sets(&lengths, &mut Rng::with_seed(seed)), PairOptions { ratio, max_distance });
+        let (sets, options) = (
+            related_sets(&lengths, [1, 4, 4, 64][seed as usize % 4], &mut Rng::with_seed(seed)),
+            PairOptions { ratio, max_distance },
+        );
         let expected: Vec<_> = pairs.iter().map(|&[a, b]| direct_matches(&sets[a], &sets[b], &options)).collect();
         assert_eq!(matches(&device, &sets, &pairs, &options), expected);
     });
 }
 
 fn long_sets_and_tight_limits_change_nothing(subject: &Subject) {
-    let sets = related_sets(&[17_000, 300, 700, 900], &mut Rng::with_seed(1));
+    let sets = related_sets(&[17_000, 300, 700, 900], 4, &mut Rng::with_seed(1));
     let (pairs, options) = ([[1, 0], [2, 3], [3, 1], [1, 2], [3, 3]], PairOptions::default());
     let expected = matches(&Device::new("cpu").unwrap(), &sets, &pairs, &options);
     assert!(expected[0].len() > 20);

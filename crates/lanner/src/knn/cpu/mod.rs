@@ -2,7 +2,7 @@
 //! earlier tasks have reached, and merges what it finds into the result.
 
 mod codes;
-mod direct;
+pub mod direct;
 mod gated;
 mod sweep;
 mod task;
