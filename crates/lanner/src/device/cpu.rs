@@ -107,7 +107,8 @@ impl Scratch {
         let block: &Block = self.0.handle().downcast_ref().expect("the CPU's pool makes blocks of this type");
         MutexGuard::map(block.lock(), |bytes| {
             let lines = bytemuck::pod_align_to_mut::<u8, Line>(bytes).1;
-            &mut bytemuck::cast_slice_mut(lines)[..self.0.bytes() / size_of::<T>()]
+            let whole_values = self.0.bytes() / size_of::<T>() * size_of::<T>();
+            bytemuck::cast_slice_mut(&mut bytemuck::cast_slice_mut::<Line, u8>(lines)[..whole_values])
         })
     }
 }
