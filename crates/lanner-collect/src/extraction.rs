@@ -11,8 +11,8 @@ use crate::Settings;
 use crate::camera::Camera;
 use crate::folder::{Content, Stamp};
 
-/// COLMAP's, which is half of OpenCV's.
-const CONTRAST_THRESHOLD: f32 = 0.02;
+/// It gives small photos as many matches as COLMAP's 0.02 does with its detector.
+const CONTRAST_THRESHOLD: f32 = 0.012;
 
 #[derive(Serialize, Deserialize)]
 pub struct Extracted {

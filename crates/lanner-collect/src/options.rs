@@ -17,10 +17,10 @@ pub enum Pairing {
     List(PathBuf),
 }
 
-/// What the content of a database depends on. It keeps them, and refuses a run with others. The defaults are COLMAP's.
+/// What the content of a database depends on. It keeps them, and refuses a run with others. The defaults follow COLMAP.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Settings {
-    /// The most features of a photo. The default, 13,000, is about what COLMAP keeps with its limit of 8192.
+    /// The most features of a photo. The default, 14,000, is about what COLMAP keeps with its limit of 8192.
     pub max_features: usize,
     /// A photo with a longer side is shrunk to this before its features are found. The default is 3200.
     pub max_size: usize,
@@ -34,7 +34,7 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { max_features: 13_000, max_size: 3200, ratio: 0.8, threshold: 4.0, single_camera: false }
+        Self { max_features: 14_000, max_size: 3200, ratio: 0.8, threshold: 4.0, single_camera: false }
     }
 }
 

@@ -47,7 +47,7 @@ def collect(
     *,
     window: int | None = None,
     pairs: Path | None = None,
-    max_features: int = 13_000,
+    max_features: int = 14_000,
     max_size: int = 3200,
     ratio: float = 0.8,
     threshold: float = 4.0,

@@ -38,9 +38,11 @@ impl DotWork for Sweep<'_> {
     fn run<S: Simd, const VECTORS: usize>(mut self, simd: S, dot: impl Dot<S>) {
         let [own, other] = self.sets;
         for claims in std::mem::take(&mut self.claims).chunks_mut(QUERIES) {
-            let mut queries = [[0; WORDS + 1]; QUERIES];
-            for (words, &[row, _]) in queries.iter_mut().zip(&*claims) {
-                *words = own.tiles[row as usize / TILE_ROWS].each_ref().map(|words| words[row as usize % TILE_ROWS]);
+            let mut queries = [[0; QUERIES]; WORDS + 1];
+            for (query, &[row, _]) in claims.iter().enumerate() {
+                for (words, source) in queries.iter_mut().zip(&own.tiles[row as usize / TILE_ROWS]) {
+                    words[query] = source[row as usize % TILE_ROWS];
+                }
             }
             for (tile, bounds) in other.tiles.iter().zip(&mut *self.bounds) {
                 compare(simd, dot, &queries, tile, bounds);
@@ -57,27 +59,28 @@ impl DotWork for Sweep<'_> {
 fn compare<S: Simd>(
     simd: S,
     dot: impl Dot<S>,
-    queries: &[[i32; WORDS + 1]; QUERIES],
+    queries: &[[i32; QUERIES]; WORDS + 1],
     tile: &Tile,
     bounds: &mut Bounds,
 ) {
-    let lanes = S::i32s::LEN;
+    // Unrolled, the loop over the words would spill its sums.
+    let (lanes, words) = (S::i32s::LEN, std::hint::black_box(WORDS).min(WORDS));
     let mut least = [S::i32s::splat(simd, i32::MAX); QUERIES];
     for step in 0..TILE_ROWS / (2 * lanes) {
         let (places, mut sums) = ([2 * step * lanes, (2 * step + 1) * lanes], [[S::i32s::splat(simd, 0); 2]; QUERIES]);
-        for word in 0..WORDS {
+        for word in 0..words {
             for half in 0..2 {
                 let train = S::i32s::from_slice(simd, &tile[word][places[half]..][..lanes]);
                 for query in 0..QUERIES {
                     sums[query][half] =
-                        dot.product(sums[query][half], S::i32s::splat(simd, queries[query][word]), train);
+                        dot.product(sums[query][half], S::i32s::splat(simd, queries[word][query]), train);
                 }
             }
         }
         for half in 0..2 {
             let norms = S::i32s::from_slice(simd, &tile[WORDS][places[half]..][..lanes]);
             for query in 0..QUERIES {
-                let costs = (norms + queries[query][WORDS] - (dot.total(sums[query][half]) << 1)) & 0xffff;
+                let costs = (norms + queries[WORDS][query] - (dot.total(sums[query][half]) << 1)) & 0xffff;
                 costs.store_slice(&mut bounds[query][places[half]..][..lanes]);
                 least[query] = least[query].min(costs);
             }
