@@ -13,6 +13,7 @@ use crate::folder::is_named_as_photo;
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
 const MAX_LINE_BYTES: usize = 4096;
+const MAX_EXTRA_SEPARATORS: usize = 16;
 
 fn is_separator(character: char) -> bool {
     character.is_whitespace() || ",;|".contains(character)
@@ -20,6 +21,10 @@ fn is_separator(character: char) -> bool {
 
 fn is_padding(character: char) -> bool {
     is_separator(character) || "\"'“”".contains(character)
+}
+
+fn names_a_photo(text: &str) -> bool {
+    text.split(is_padding).any(|word| is_named_as_photo(word.as_ref()))
 }
 
 struct Names<'a> {
@@ -40,6 +45,13 @@ impl Names<'_> {
                 find(&path.strip_prefix(folder).ok()?.to_str()?.replace('\\', "/"))
             })
         })
+    }
+
+    /// Further columns, such as scores, are passed over unless they name photos.
+    fn first_columns(&self, line: &str) -> std::result::Result<[usize; 2], String> {
+        let ends = line.rmatch_indices(is_separator).map(|(at, _)| at).take(MAX_EXTRA_SEPARATORS);
+        let mut shorter = ends.take_while(|&end| !names_a_photo(&line[end..])).map(|end| self.pair(&line[..end]));
+        self.pair(line).or_else(|cause| shorter.find_map(|pair| pair.ok()).ok_or(cause))
     }
 
     fn pair(&self, line: &str) -> std::result::Result<[usize; 2], String> {
@@ -83,13 +95,16 @@ impl PairList {
         let (names, mut pairs) = (Names { places: names.zip(0..).collect(), folder }, Vec::new());
         for (line, number) in self.text.split(['\n', '\r']).zip(1..) {
             let line = line.trim_matches(is_separator);
-            let pair = if line.len() > MAX_LINE_BYTES { Err("it is over 4096 bytes".into()) } else { names.pair(line) };
-            let mut words = line.split(is_padding).filter(|word| !word.is_empty());
+            let pair = if line.len() > MAX_LINE_BYTES {
+                Err("it is over 4096 bytes".into())
+            } else {
+                names.first_columns(line)
+            };
             match pair {
                 Ok(pair) => pairs.push(pair),
-                Err(_) if line.starts_with('#') || words.clone().next().is_none() => {}
+                Err(_) if line.starts_with('#') || line.chars().all(is_padding) => {}
                 // Titles and headers name no photo.
-                Err(_) if pairs.is_empty() && !words.any(|word| is_named_as_photo(word.as_ref())) => {}
+                Err(_) if pairs.is_empty() && !names_a_photo(line) => {}
                 Err(cause) => return invalid(format!("{}, line {number}: {cause}", self.path.display())),
             }
         }

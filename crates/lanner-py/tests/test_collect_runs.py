@@ -139,7 +139,7 @@ def test_a_window_follows_the_numbers_in_names(flight, database):
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
-        ("1.jpg 2.jpg\n# a note\n\n2.jpg 1.jpg\n3.jpg 3.jpg\nmy é, 1.jpg 3.jpg", "utf-8"),
+        ("1.jpg 2.jpg 0.93 good\n# a note\n\n2.jpg 1.jpg\n3.jpg 3.jpg\nmy é, 1.jpg 3.jpg", "utf-8"),
         ('Pairs\r\nfirst,second\r\n"1.jpg","2.jpg",\r\n,,\r\n"my é, 1.jpg","3.jpg",\r\n', "utf-8-sig"),
         (".\\1.jpg\t./2.jpg \r3.jpg ; {}/my é, 1.jpg\r", "utf-16"),
     ],
@@ -157,6 +157,7 @@ def test_lists_are_read_as_people_save_them(folder, database, tmp_path, text, en
         ("1.jpg 2.jpg\n1.jpg 9.jpg", 'line 2: "9.jpg" is not a photo'),
         ("8.jpg 9.jpg\n1.jpg 2.jpg", "line 1: .* does not name two photos"),
         ("1.jpg", "does not name two photos"),
+        ("1.jpg 2.jpg 3.jpg", "line 1"),
         ("1 2", "names no pair"),
     ],
 )

@@ -63,12 +63,11 @@ fn compare<S: Simd>(
     tile: &Tile,
     bounds: &mut Bounds,
 ) {
-    // Unrolled, the loop over the words would spill its sums.
-    let (lanes, words) = (S::i32s::LEN, std::hint::black_box(WORDS).min(WORDS));
+    let lanes = S::i32s::LEN;
     let mut least = [S::i32s::splat(simd, i32::MAX); QUERIES];
     for step in 0..TILE_ROWS / (2 * lanes) {
         let (places, mut sums) = ([2 * step * lanes, (2 * step + 1) * lanes], [[S::i32s::splat(simd, 0); 2]; QUERIES]);
-        for word in 0..words {
+        for word in 0..WORDS {
             for half in 0..2 {
                 let train = S::i32s::from_slice(simd, &tile[word][places[half]..][..lanes]);
                 for query in 0..QUERIES {
