@@ -2,7 +2,7 @@
 //! earlier tasks have reached, and merges what it finds into the result.
 
 mod codes;
-pub mod direct;
+mod direct;
 mod gated;
 mod sweep;
 mod task;
@@ -15,8 +15,10 @@ use fearless_simd::dispatch;
 use parking_lot::Mutex;
 
 use self::codes::Coder;
+pub use self::direct::cost;
 use self::gated::GATED_ROWS;
 use self::sweep::MAX_PANEL;
+pub use self::task::set_bits;
 use self::task::{MAX_BLOCK_ROWS, Task};
 use super::cost::MISSING;
 use super::runs::Runs;

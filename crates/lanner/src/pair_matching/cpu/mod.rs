@@ -11,7 +11,7 @@ use lanner_gpu::Result;
 use parking_lot::Mutex;
 
 use self::sketch::{Sketcher, TILE_ROWS, Tile};
-use self::sweep::{Bounds, QUERIES, Set, Sweep};
+use self::sweep::{Minima, QUERIES, Set, Sweep};
 use super::Request;
 use crate::array::Rows;
 use crate::device::cpu::{CpuJob, Scratch};
@@ -40,7 +40,7 @@ pub fn match_first_pairs(
     let tiles: Vec<_> = named.iter().map(|&set| length(set).div_ceil(TILE_ROWS)).collect();
     let sizes = [
         tiles.iter().sum::<usize>() * size_of::<Tile>(),
-        tiles.iter().fold(0, |most, &own| own.max(most)) * size_of::<Bounds>(),
+        tiles.iter().fold(0, |most, &own| own.max(most)) * size_of::<Minima>(),
     ];
     let work = pairs.iter().fold(0usize, |work, &[a, b]| work.saturating_add(length(a).saturating_mul(length(b))));
     if work < LEAST_WORK || job.check_fits(&sizes).is_err() {
@@ -99,8 +99,8 @@ fn claims(
     let task_queries = TASK_WORK.div_ceil(sets[1].rows.shape.height.max(1)).next_multiple_of(QUERIES);
     let tasks: Vec<_> = claims.chunks_mut(task_queries).map(Mutex::new).collect();
     job.for_each(tasks.len(), workers, |task, scratch| {
-        let (claims, bounds) = (&mut **tasks[task].lock(), &mut scratch.values()[..sets[1].tiles.len()]);
-        with_seven_bit_dot(&instructions, Sweep { request, sketcher, sets, claims, bounds });
+        let (claims, minima) = (&mut **tasks[task].lock(), &mut *scratch.values());
+        with_seven_bit_dot(&instructions, Sweep { request, sketcher, sets, claims, minima });
     })?;
     Ok(claims)
 }

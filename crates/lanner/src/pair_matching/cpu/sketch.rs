@@ -7,12 +7,12 @@ use crate::pair_matching::ROW_BYTES;
 
 pub const AXES: usize = 32;
 pub const WORDS: usize = AXES / 4;
-pub const TILE_ROWS: usize = 128;
+pub const TILE_ROWS: usize = 64;
 /// Steps of a sketch in the typical distance from the centre.
 const STEPS: f64 = 85.0;
 const ROUNDS: usize = 3;
 
-/// The sketches of consecutive rows, word by word, and then their squared norms.
+/// The sketches of consecutive rows, word by word, and then half their squared norms, rounded up.
 pub type Tile = [[i32; TILE_ROWS]; WORDS + 1];
 
 type Row = [f64; ROW_BYTES];
@@ -90,12 +90,12 @@ impl Sketcher {
         for (words, bytes) in tile.iter_mut().zip(sketch.as_chunks().0) {
             words[place] = i32::from_le_bytes(*bytes);
         }
-        tile[WORDS][place] = sketch.iter().map(|&value| i32::from(value).pow(2)).sum();
+        tile[WORDS][place] = sketch.iter().map(|&value| i32::from(value).pow(2)).sum::<i32>().midpoint(1);
     }
 
-    /// The sketches of two rows of at most this cost have a cost under the result. It allows for `f32`'s errors too.
+    /// Two rows of at most this cost have a bound, half the cost of their sketches, under the result. It allows for `f32`'s errors too.
     #[inline(always)]
     pub fn gate(&self, cost: f32) -> i32 {
-        (cost.sqrt() * self.per_step * 1.001 + 1.1 * (AXES as f32).sqrt()).powi(2).min(65_536.0) as i32 + 1
+        (cost.sqrt() * self.per_step * 1.001 + 1.1 * (AXES as f32).sqrt()).powi(2).min(2e5) as i32 / 2 + 3
     }
 }

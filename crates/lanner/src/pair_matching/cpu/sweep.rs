@@ -6,16 +6,19 @@ use super::sketch::{Sketcher, TILE_ROWS, Tile, WORDS};
 use crate::array::Rows;
 use crate::device::dot::{Dot, DotWork};
 use crate::knn::cost::MISSING;
-use crate::knn::cpu::direct::cost;
+use crate::knn::cpu::{cost, set_bits};
 use crate::matching::rule::is_far_ahead;
 use crate::pair_matching::{MEASURE, Request};
 
-/// Queries that share each load of sketches.
-pub const QUERIES: usize = 4;
+/// Queries that take a tile while it is in the first-level cache, and those that share each load from it.
+pub const QUERIES: usize = 32;
+const IN_REGISTERS: usize = 4;
 const MOST_LANES: usize = 16;
 
-/// For each query, the costs of a tile's sketches, and then the least of them in each lane.
-pub type Bounds = [[i32; TILE_ROWS + MOST_LANES]; QUERIES];
+/// For one tile, room for each query's least bound in each lane.
+pub type Minima = [[i32; MOST_LANES]; QUERIES];
+
+type Sketch = [i32; WORDS + 1];
 
 #[derive(Clone, Copy)]
 pub struct Set<'a> {
@@ -30,88 +33,96 @@ pub struct Sweep<'a> {
     pub sets: [Set<'a>; 2],
     /// Rows of the first set, each with the row of the second that it is found to claim, or `MISSING`.
     pub claims: &'a mut [[u32; 2]],
-    pub bounds: &'a mut [Bounds],
+    pub minima: &'a mut [i32],
 }
 
 impl DotWork for Sweep<'_> {
     #[inline(always)]
-    fn run<S: Simd, const VECTORS: usize>(mut self, simd: S, dot: impl Dot<S>) {
-        let [own, other] = self.sets;
-        for claims in std::mem::take(&mut self.claims).chunks_mut(QUERIES) {
-            let mut queries = [[0; QUERIES]; WORDS + 1];
-            for (query, &[row, _]) in claims.iter().enumerate() {
-                for (words, source) in queries.iter_mut().zip(&own.tiles[row as usize / TILE_ROWS]) {
-                    words[query] = source[row as usize % TILE_ROWS];
+    fn run<S: Simd, const VECTORS: usize>(self, simd: S, dot: impl Dot<S>) {
+        let (Self { request, sketcher, sets: [own, other], claims, minima }, lanes) = (self, S::i32s::LEN);
+        let pitch = other.tiles.len() * lanes;
+        for claims in claims.chunks_mut(QUERIES) {
+            let mut sketches = [Sketch::default(); QUERIES];
+            for (sketch, &[row, _]) in sketches.iter_mut().zip(&*claims) {
+                for (word, words) in sketch.iter_mut().zip(&own.tiles[row as usize / TILE_ROWS]) {
+                    *word = words[row as usize % TILE_ROWS];
                 }
             }
-            for (tile, bounds) in other.tiles.iter().zip(&mut *self.bounds) {
-                compare(simd, dot, &queries, tile, bounds);
+            for (index, tile) in other.tiles.iter().enumerate() {
+                for (group, sketches) in sketches.as_chunks::<IN_REGISTERS>().0.iter().enumerate() {
+                    let mut least = [S::i32s::splat(simd, i32::MAX); IN_REGISTERS];
+                    for step in 0..TILE_ROWS / (2 * lanes) {
+                        for (least, [early, late]) in
+                            least.iter_mut().zip(bounds(simd, dot, sketches, tile, 2 * step * lanes))
+                        {
+                            *least = least.min(early).min(late);
+                        }
+                    }
+                    for (query, least) in (group * IN_REGISTERS..).zip(least) {
+                        least.store_slice(&mut minima[query * pitch + index * lanes..][..lanes]);
+                    }
+                }
             }
-            for (query, [row, claimed]) in claims.iter_mut().enumerate() {
-                *claimed = self.claim(simd, query, own.rows.row(*row as usize));
+            for (index, [row, claimed]) in claims.iter_mut().enumerate() {
+                let query =
+                    Query { simd, dot, sketch: [sketches[index]], minima: &minima[index * pitch..][..pitch], other };
+                *claimed = query.claim(request, sketcher, own.rows.row(*row as usize));
             }
         }
     }
 }
 
-/// A cost that is cut to 16 bits is still a lower bound.
+/// For two vectors of a tile's rows. A bound that is cut to 16 bits is still one.
 #[inline(always)]
-fn compare<S: Simd>(
+fn bounds<S: Simd, const N: usize>(
     simd: S,
     dot: impl Dot<S>,
-    queries: &[[i32; QUERIES]; WORDS + 1],
+    queries: &[Sketch; N],
     tile: &Tile,
-    bounds: &mut Bounds,
-) {
-    let lanes = S::i32s::LEN;
-    let mut least = [S::i32s::splat(simd, i32::MAX); QUERIES];
-    for step in 0..TILE_ROWS / (2 * lanes) {
-        let (places, mut sums) = ([2 * step * lanes, (2 * step + 1) * lanes], [[S::i32s::splat(simd, 0); 2]; QUERIES]);
-        for word in 0..WORDS {
-            for half in 0..2 {
-                let train = S::i32s::from_slice(simd, &tile[word][places[half]..][..lanes]);
-                for query in 0..QUERIES {
-                    sums[query][half] =
-                        dot.product(sums[query][half], S::i32s::splat(simd, queries[word][query]), train);
-                }
-            }
-        }
-        for half in 0..2 {
-            let norms = S::i32s::from_slice(simd, &tile[WORDS][places[half]..][..lanes]);
-            for query in 0..QUERIES {
-                let costs = (norms + queries[WORDS][query] - (dot.total(sums[query][half]) << 1)) & 0xffff;
-                costs.store_slice(&mut bounds[query][places[half]..][..lanes]);
-                least[query] = least[query].min(costs);
+    first: usize,
+) -> [[S::i32s; 2]; N] {
+    let (lanes, mut sums) = (S::i32s::LEN, [[S::i32s::splat(simd, 0); 2]; N]);
+    // Unrolled freely, this loop would spill its sums.
+    for (word, words) in tile.iter().enumerate().take(std::hint::black_box(WORDS)) {
+        for (half, train) in words[first..][..2 * lanes].chunks_exact(lanes).enumerate() {
+            for (sums, query) in sums.iter_mut().zip(queries) {
+                sums[half] =
+                    dot.product(sums[half], S::i32s::splat(simd, query[word]), S::i32s::from_slice(simd, train));
             }
         }
     }
-    for (least, bounds) in least.iter().zip(bounds) {
-        least.store_slice(&mut bounds[TILE_ROWS..][..lanes]);
+    for (half, norms) in tile[WORDS][first..][..2 * lanes].chunks_exact(lanes).enumerate() {
+        for (sums, query) in sums.iter_mut().zip(queries) {
+            sums[half] = (S::i32s::from_slice(simd, norms) + query[WORDS] - dot.total(sums[half])) & 0xffff;
+        }
     }
+    sums
 }
 
-impl Sweep<'_> {
+struct Query<'a, S, D> {
+    simd: S,
+    dot: D,
+    sketch: [Sketch; 1],
+    /// A vector for each tile.
+    minima: &'a [i32],
+    other: Set<'a>,
+}
+
+impl<S: Simd, D: Dot<S>> Query<'_, S, D> {
     /// The first row that `is_wanted`, of those whose bounds are under the gate.
     #[inline(always)]
-    fn find_under<S: Simd>(
-        &self,
-        simd: S,
-        query: usize,
-        gate: i32,
-        mut is_wanted: impl FnMut(usize) -> bool,
-    ) -> Option<usize> {
-        let (lanes, rows) = (S::i32s::LEN, self.sets[1].rows.shape.height);
-        for (tile, bounds) in self.bounds.iter().enumerate() {
-            if S::i32s::from_slice(simd, &bounds[query][TILE_ROWS..][..lanes]).simd_lt(gate).any_true() {
-                for place in (0..TILE_ROWS / lanes).map(|vector| vector * lanes) {
-                    let mut under =
-                        S::i32s::from_slice(simd, &bounds[query][place..][..lanes]).simd_lt(gate).to_bitmask();
-                    while under != 0 {
-                        let row = tile * TILE_ROWS + place + under.trailing_zeros() as usize;
-                        if row < rows && is_wanted(row) {
-                            return Some(row);
-                        }
-                        under &= under - 1;
+    fn find_under(&self, gate: i32, mut is_wanted: impl FnMut(usize) -> bool) -> Option<usize> {
+        let (lanes, rows) = (S::i32s::LEN, self.other.rows.shape.height);
+        for (index, least) in self.minima.chunks_exact(lanes).enumerate() {
+            if S::i32s::from_slice(self.simd, least).simd_lt(gate).any_true() {
+                let mut under = 0;
+                for first in (0..TILE_ROWS / (2 * lanes)).map(|step| 2 * step * lanes) {
+                    let [[early, late]] = bounds(self.simd, self.dot, &self.sketch, &self.other.tiles[index], first);
+                    under |= (early.simd_lt(gate).to_bitmask() | late.simd_lt(gate).to_bitmask() << lanes) << first;
+                }
+                for row in set_bits(under).map(|place| index * TILE_ROWS + place) {
+                    if row < rows && is_wanted(row) {
+                        return Some(row);
                     }
                 }
             }
@@ -122,20 +133,18 @@ impl Sweep<'_> {
     /// The row with the nearest sketch is a first guess. A match must be far ahead of that, unless it is the guess, and no
     /// other row may come close to it.
     #[inline(always)]
-    fn claim<S: Simd>(&self, simd: S, query: usize, values: &[u8]) -> u32 {
-        let (Request { rule, ceiling, .. }, rows) = (self.request, self.sets[1].rows);
+    fn claim(&self, request: &Request, sketcher: &Sketcher, values: &[u8]) -> u32 {
+        let (Request { rule, ceiling, .. }, simd, rows) = (request, self.simd, self.other.rows);
         let mut least = S::i32s::splat(simd, i32::MAX);
-        for bounds in &*self.bounds {
-            least = least.min(S::i32s::from_slice(simd, &bounds[query][TILE_ROWS..][..S::i32s::LEN]));
+        for minima in self.minima.chunks_exact(S::i32s::LEN) {
+            least = least.min(S::i32s::from_slice(simd, minima));
         }
-        let Some(mut nearest) = self.find_under(simd, query, least.reduce_min().saturating_add(1), |_| true) else {
+        let Some(mut nearest) = self.find_under(least.reduce_min().saturating_add(1), |_| true) else {
             return MISSING;
         };
         let (guess, mut first, mut second) = (nearest, cost(simd, MEASURE, values, rows.row(nearest)), MISSING);
         self.find_under(
-            simd,
-            query,
-            self.sketcher.gate((rule.factor * first as f32).min(*ceiling as f32)),
+            sketcher.gate((rule.factor * first as f32).min(*ceiling as f32)),
             #[inline(always)]
             |row| {
                 let cost = if row == guess { MISSING } else { cost(simd, MEASURE, values, rows.row(row)) };
@@ -149,9 +158,7 @@ impl Sweep<'_> {
             return MISSING;
         }
         let rival = self.find_under(
-            simd,
-            query,
-            self.sketcher.gate(first as f32 / rule.factor),
+            sketcher.gate(first as f32 / rule.factor),
             #[inline(always)]
             |row| row != nearest && !is_far_ahead(first, cost(simd, MEASURE, values, rows.row(row)), rule),
         );
