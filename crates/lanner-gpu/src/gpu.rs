@@ -8,7 +8,7 @@ use crate::backend::{Backend, Program, Stream};
 use crate::copiers::Copiers;
 use crate::host::HUGE_PAGE;
 use crate::pool::{Origin, Pool};
-use crate::{Buffer, Compiled, Error, Job, Reporter, Result, Target, cuda, portable, probe};
+use crate::{Buffer, Compiled, Error, Job, Reporter, Result, Target, Tripwire, cuda, portable, probe};
 
 /// A way to reach GPUs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,6 +86,7 @@ pub struct Gpu {
     pub(crate) stats: Mutex<Stats>,
     /// Batches begun and ended, which tell a job whether it had the device to itself.
     batches: [AtomicU64; 2],
+    tripwire: Tripwire,
 }
 
 impl Gpu {
@@ -123,6 +124,7 @@ impl Gpu {
             speed: OnceLock::new(),
             stats: Mutex::default(),
             batches: Default::default(),
+            tripwire: Tripwire::default(),
         });
         let speed = probe::measure(&mut gpu.job(Reporter::new("probe", None))?)?;
         gpu.speed.get_or_init(|| speed);
@@ -194,6 +196,11 @@ impl Gpu {
         }
     }
 
+    /// That of allocations, and that of batches of launches.
+    pub fn tripwires(&self) -> [&Tripwire; 2] {
+        [&self.pool.tripwire, &self.tripwire]
+    }
+
     /// What the device has done so far.
     pub fn stats(&self) -> Stats {
         Stats { peak_bytes: self.pool.peak(), ..*self.stats.lock() }
@@ -220,7 +227,8 @@ impl Gpu {
         let [begun, ended] = &self.batches;
         let ticket = begun.fetch_add(1, Relaxed);
         let was_idle = ended.load(Relaxed) == ticket;
-        let result = batch();
+        let result =
+            if self.tripwire.trips() { Err(Error::Driver("a test has failed this launch".into())) } else { batch() };
         ended.fetch_add(1, Relaxed);
         result.map(|()| was_idle && begun.load(Relaxed) == ticket + 1)
     }

@@ -23,6 +23,7 @@ mod probe;
 mod progress;
 #[cfg(feature = "kernel-source")]
 pub mod source;
+mod tripwire;
 
 pub use backend::{Handle, SMALL_READ_BYTES};
 pub use cuda::{BORROW_ALIGNMENT, CudaMemory};
@@ -35,3 +36,4 @@ pub use kernel::{Compiled, Kernel, Table, Target, Variant};
 pub use pace::Work;
 pub use pool::{ALIGNMENT, Buffer, Pool, Reservation, footprint};
 pub use progress::{Monitor, Progress, Reporter};
+pub use tripwire::Tripwire;

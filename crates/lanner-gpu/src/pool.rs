@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::{Error, Handle, Result};
+use crate::{Error, Handle, Result, Tripwire};
 
 /// A slice of a buffer starts at a multiple of this many bytes.
 pub const ALIGNMENT: usize = 256;
@@ -36,6 +36,8 @@ pub struct Pool {
     limit: usize,
     state: Mutex<State>,
     freed: Condvar,
+    /// Refuses an allocation, as a driver would.
+    pub tripwire: Tripwire,
 }
 
 #[derive(Default)]
@@ -68,7 +70,14 @@ impl State {
 impl Pool {
     /// A pool whose blocks come from `allocator`.
     pub fn new(allocator: Allocator, limit: usize, largest_block: usize) -> Arc<Self> {
-        Arc::new(Self { allocator, largest_block, limit, state: Mutex::default(), freed: Condvar::new() })
+        Arc::new(Self {
+            allocator,
+            largest_block,
+            limit,
+            state: Mutex::default(),
+            freed: Condvar::new(),
+            tripwire: Tripwire::default(),
+        })
     }
 
     /// The limit on all blocks together.
@@ -135,7 +144,7 @@ impl Reservation {
     pub fn allocate(&mut self, bytes: usize) -> Result<Buffer> {
         let pool = &self.pool;
         let size = footprint(bytes);
-        let allowed = self.left.min(pool.largest_block);
+        let allowed = if pool.tripwire.trips() { 0 } else { self.left.min(pool.largest_block) };
         if size > allowed {
             return Err(Error::OutOfMemory { needed: size, allowed });
         }

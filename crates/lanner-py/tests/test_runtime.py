@@ -105,3 +105,15 @@ def test_importing_loads_no_driver_and_no_other_package():
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert not [name for name in ("libcuda", "libvulkan", "cv2", "torch") if name in loaded]
     assert "lanner._lanner" in loaded
+
+
+def test_the_interpreter_can_exit_with_work_in_flight(device):
+    code = f"""
+import threading, time, numpy as np, lanner
+device, rows = lanner.Device("{device.name}"), np.zeros((3_000_000, 8), np.uint8)
+for _ in range(3):
+    threading.Thread(target=lanner.knn, args=(rows, rows), kwargs={{"device": device}}, daemon=True).start()
+time.sleep(0.5)
+"""
+    outcome = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=30)
+    assert (outcome.returncode, outcome.stderr) == (0, "")

@@ -27,7 +27,7 @@ pub struct Cpu {
     helpers: Mutex<Option<(u32, Arc<rayon::ThreadPool>)>>,
     /// Helpers that calls have asked for and not yet got.
     wanted_helpers: AtomicUsize,
-    pool: Arc<Pool>,
+    pub pool: Arc<Pool>,
     stats: Mutex<Stats>,
 }
 

@@ -131,6 +131,15 @@ impl Device {
         }
     }
 
+    /// For tests: what fails an allocation, and on a GPU what fails a launch.
+    #[doc(hidden)]
+    pub fn tripwires(&self) -> Vec<&lanner_gpu::Tripwire> {
+        match &self.engine {
+            Engine::Cpu(cpu) => vec![&cpu.pool.tripwire],
+            Engine::Gpu(gpu) => gpu.tripwires().into(),
+        }
+    }
+
     /// The same device, with a monitor for the calls made through the returned handle. It is called on the calling
     /// thread between slices of work; `Break` ends the call with [`Error::Cancelled`].
     pub fn with_monitor(&self, monitor: impl Fn(Progress) -> ControlFlow<()> + Send + Sync + 'static) -> Self {

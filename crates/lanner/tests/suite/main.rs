@@ -2,6 +2,7 @@
 //!
 //! The tests of a missing back end show as ignored. They fail if `LANNER_REQUIRE` names it, and in CI for wgpu.
 
+mod abuse;
 mod cascade;
 mod cascade_reference;
 mod correlation;
@@ -15,6 +16,7 @@ mod integral;
 mod knn;
 mod knn_floats;
 mod matching;
+mod operations;
 mod pair_matching;
 mod reference;
 mod runtime;
@@ -77,6 +79,7 @@ fn main() {
 
     let mut trials = Vec::new();
     for (name, test) in [
+        abuse::TESTS,
         runtime::TESTS,
         sift::TESTS,
         detectors::TESTS,
