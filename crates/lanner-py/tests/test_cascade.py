@@ -43,6 +43,9 @@ def test_stock_cascades_equal_opencv(data, device, is_software, folder, name):
     assert (len(OF_WHEEL), len(photos)) == (17, 8)
     if is_software:
         photos = [photo for photo in photos if photo.stem == "nens"]
+    elif folder == "wheel":
+        # OpenCV takes most of this test's time, and most of that on the three largest photos.
+        photos = sorted(photos, key=lambda photo: photo.stat().st_size)[:5]
     cascade, images = lanner.Cascade(path), [lanner.imread(photo) for photo in photos]
     for photo, windows in zip(photos, cascade.detect_batch(images, min_neighbors=0, device=device), strict=True):
         np.testing.assert_array_equal(windows, from_opencv(path, photo, 0), photo.name)

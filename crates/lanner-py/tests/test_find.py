@@ -52,11 +52,17 @@ def test_what_an_exhaustive_search_finds_is_found(device, is_software):
         scene, template, mask, ranges, expected = reference.random_case(kind, seed)
         hits = lanner.find(scene, template, 0.8, None, *ranges, mask, max_overlap=0.8, device=device)
         found[kind] += [reference.is_among(one, hits, template.shape) for one in expected]
+        if is_software:
+            on_cpu = lanner.find(scene, template, 0.8, None, *ranges, mask, max_overlap=0.8, device="cpu")
+            assert found[kind][-len(expected) :] == [
+                reference.is_among(one, on_cpu, template.shape) for one in expected
+            ]
         for hit in hits[-3:]:
             assert hit.score == pytest.approx(reference.score_of(scene, template, mask, hit), abs=0.02)
     print({kind: f"{sum(outcomes)} of {len(outcomes)}" for kind, outcomes in found.items()})
     assert all(found.values())
-    assert np.concatenate(list(found.values())).mean() >= 0.99
+    # A software GPU sees too few instances to measure 99%, and has found the same ones as the CPU.
+    assert is_software or np.concatenate(list(found.values())).mean() >= 0.99
 
 
 def test_finders_take_files_arrays_and_uploads(device, photo, tmp_path):

@@ -19,8 +19,11 @@ def image(data):
 
 
 @pytest.fixture(scope="module")
-def features(image, device):
-    return functools.cache(lambda sequence, number: lanner.sift(image(sequence, number), device=device))
+def features(image, device, matcher):
+    """A software GPU takes the first image of each sequence, which is in every pair."""
+    return functools.cache(
+        lambda name, number: lanner.sift(image(name, number), device=device if number == 1 else matcher)
+    )
 
 
 @pytest.fixture(scope="module")

@@ -97,3 +97,10 @@ def test_memory_is_not_reused_under_a_readers_queued_work(card):
         del sums
         lanner.integral(zeros)
         assert total.item() == 512 * 512
+
+
+def test_an_allocation_that_ends_within_a_word_can_be_read(card, photo):
+    cupy = pytest.importorskip("cupy")
+    with cupy.cuda.using_allocator(lambda size: cupy.cuda.MemoryPointer(cupy.cuda.Memory(size), 0)):
+        tensor = cupy.asarray(photo[:31, :31])
+    np.testing.assert_array_equal(lanner.integral(tensor, device="cpu"), lanner.integral(photo[:31, :31], device="cpu"))

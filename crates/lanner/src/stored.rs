@@ -8,20 +8,26 @@ use lanner_gpu::{Buffer, CudaMemory, Gpu, Job, Reporter, Result};
 /// An immutable list on the host, on a GPU, or on both once the host has read it.
 pub struct Stored<T> {
     len: usize,
+    /// Bytes at the end that are not downloaded. In another library's memory they may not exist.
+    padding: usize,
     host: OnceLock<Vec<T>>,
     resident: Option<(Arc<Gpu>, Buffer)>,
 }
 
 impl<T> From<Vec<T>> for Stored<T> {
     fn from(values: Vec<T>) -> Self {
-        Self { len: values.len(), host: values.into(), resident: None }
+        Self { len: values.len(), padding: 0, host: values.into(), resident: None }
     }
 }
 
 impl<T: Pod> Stored<T> {
     /// The first `len` values of a buffer that a finished job has written.
     pub fn resident(gpu: &Arc<Gpu>, buffer: Buffer, len: usize) -> Self {
-        Self { len, host: OnceLock::new(), resident: Some((gpu.clone(), buffer)) }
+        Self { len, padding: 0, host: OnceLock::new(), resident: Some((gpu.clone(), buffer)) }
+    }
+
+    pub fn with_padding(self, padding: usize) -> Self {
+        Self { padding, ..self }
     }
 
     pub fn len(&self) -> usize {
@@ -32,7 +38,9 @@ impl<T: Pod> Stored<T> {
     pub fn host(&self) -> Result<&[T]> {
         match (self.host.get(), &self.resident) {
             (None, Some((gpu, buffer))) => {
-                let values = gpu.job(Reporter::new("download", None))?.read_vec(buffer, self.len)?;
+                let mut values = lanner_gpu::zeroed_vec::<T>(self.len)?;
+                let bytes = &mut bytemuck::cast_slice_mut(&mut values)[..self.len * size_of::<T>() - self.padding];
+                gpu.job(Reporter::new("download", None))?.read(&mut [(buffer, bytes)])?;
                 Ok(self.host.get_or_init(|| values))
             }
             (values, _) => Ok(values.map_or(&[], Vec::as_slice)),

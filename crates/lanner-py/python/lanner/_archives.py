@@ -64,11 +64,13 @@ def save(path: str | os.PathLike[str], result: object) -> None:
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Reads a result that `save`, or the command's `-o`, has written."""
-    from zipfile import BadZipFile
-
+    with Path(path).open("rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file) as archive:
+                arrays = dict(archive)
+        except Exception as error:  # Damage shows as an error of almost any type.
+            raise DecodeError(f"cannot load {os.fspath(path)}: {error}") from error
     try:
-        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            arrays = dict(archive)
         if (version := arrays["format_version"]) != FORMAT_VERSION:
             raise ValueError(f"its format is {version}, and this Lanner reads {FORMAT_VERSION}")
         if not (readers := [reader for name, reader in _READERS.items() if name in arrays]):
@@ -76,5 +78,5 @@ def load(path: str | os.PathLike[str]) -> Any:
         return readers[0](arrays)
     except KeyError as error:
         raise DecodeError(f"cannot load {os.fspath(path)}: it has no array {error}") from error
-    except (BadZipFile, EOFError, ValueError) as error:
+    except ValueError as error:
         raise DecodeError(f"cannot load {os.fspath(path)}: {error}") from error

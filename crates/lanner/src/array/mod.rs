@@ -154,7 +154,8 @@ impl Array {
 
     /// An array that a finished job has written.
     pub(crate) fn resident(shape: Shape, gpu: &std::sync::Arc<lanner_gpu::Gpu>, buffer: lanner_gpu::Buffer) -> Self {
-        Self { shape, words: Stored::resident(gpu, buffer, shape.bytes().div_ceil(4)) }
+        let words = shape.bytes().div_ceil(4);
+        Self { shape, words: Stored::resident(gpu, buffer, words).with_padding(4 * words - shape.bytes()) }
     }
 
     /// Frees its memory on a GPU.

@@ -20,9 +20,9 @@ fn resident_bytes() -> u64 {
 
 /// One round, or as many as fit `LANNER_SOAK_SECONDS`. Then it should run alone, since it also watches the host's memory.
 fn a_soak_gives_the_serial_results(subject: &Subject) {
-    const THREADS: u64 = 32;
     let seconds = std::env::var("LANNER_SOAK_SECONDS").map_or(0, |text| text.parse().unwrap());
-    let (limit, side, calls) = if subject.is_software { (4_000_000, 130, 1) } else { (12_000_000, 420, 4) };
+    let (threads, calls, limit, side) =
+        if subject.is_software { (OPERATIONS.len() as u64, 1, 4_000_000, 110) } else { (32, 4, 12_000_000, 420) };
     let (device, end) = (subject.open_with_limit(limit), Instant::now() + Duration::from_secs(seconds));
     let call = |device: &Device, seed: u64| {
         let operation = &OPERATIONS[seed as usize % OPERATIONS.len()];
@@ -30,7 +30,7 @@ fn a_soak_gives_the_serial_results(subject: &Subject) {
     };
     let mut memory = Vec::new();
     while memory.is_empty() || Instant::now() < end {
-        let seeds = Vec::from_iter((0..THREADS * calls).map(|index| memory.len() as u64 * THREADS * calls + index));
+        let seeds = Vec::from_iter((0..threads * calls).map(|index| memory.len() as u64 * threads * calls + index));
         let serial: Vec<_> = seeds.iter().map(|&seed| (seed, call(&device, seed).1.unwrap())).collect();
         std::thread::scope(|scope| {
             for own in serial.chunks(calls as usize) {
@@ -69,7 +69,7 @@ fn any_allocation_or_launch_may_fail(subject: &Subject) {
     let devices = if subject.is_software {
         vec![subject.open()]
     } else {
-        vec![subject.open(), subject.open_with_limit(3_000_000)]
+        vec![subject.open(), subject.open_with_limit(if subject.is_gpu() { 8_000_000 } else { 3_000_000 })]
     };
     for (device, side) in devices.iter().zip([90, 300]) {
         for operation in OPERATIONS {

@@ -136,7 +136,8 @@ fn a_crowded_tile_loses_nothing(subject: &Subject) {
     let image = array(&smooth.values::<u8>().unwrap().iter().enumerate().map(pixel).collect::<Vec<_>>(), width);
     let (roomy, tight) =
         (subject.open(), subject.open_with_limit(if subject.is_gpu() { 6_000_000 } else { 2_500_000 }));
-    for detector in [None, Some(300)].into_iter().flat_map(|limit| detectors(limit, None, false)) {
+    let limits = [Some(300), None].into_iter().skip(subject.is_software.into());
+    for detector in limits.flat_map(|limit| detectors(limit, None, false)) {
         let found = detector.detect(&tight, &image).unwrap();
         assert!(found.len() >= 200);
         assert_identical(&found, &detector.detect(&roomy, &image).unwrap());

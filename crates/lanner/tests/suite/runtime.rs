@@ -35,7 +35,10 @@ fn uploads_come_back_unchanged(subject: &Subject) {
     // From nothing to several rounds of staging memory, none a whole number of words.
     for (width, height) in [(5, 0), (1, 1), (333, 77), (3001, 3003)] {
         let array = random_rows(height, width, 1);
+        let before = device.stats().downloaded_bytes;
         assert!(device.upload(&array).unwrap().values::<u8>().unwrap() == array.values::<u8>().unwrap());
+        // A driver refuses to copy past the end of another library's allocation.
+        assert!(device.stats().downloaded_bytes - before <= (width * height) as u64);
     }
 }
 
