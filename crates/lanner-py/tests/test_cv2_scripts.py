@@ -131,7 +131,7 @@ def find_faces(cv):
     ]
 
 
-@pytest.mark.skipif(not hasattr(cv2, "CascadeClassifier"), reason="OpenCV 5 has no cascades")
+@pytest.mark.skipif(not hasattr(opencv, "CascadeClassifier"), reason="OpenCV 5 has no cascades")
 def test_cascades(both):
     for mine, theirs in zip(*both(find_faces), strict=True):
         assert layout(mine) == layout(theirs)
